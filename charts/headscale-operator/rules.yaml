@@ -1,0 +1,28 @@
+# What the operator may do in the namespaces that it works in, besides creating Events.
+- apiGroups: [headscale.barpilot.io]
+  resources: [servers]
+  # patch removes the upstream operator's finalizer.
+  verbs: [list, watch, patch]
+- apiGroups: [headscale.barpilot.io]
+  resources: [servers/status]
+  verbs: [patch]
+# Some clusters require this of whoever sets blockOwnerDeletion.
+- apiGroups: [headscale.barpilot.io]
+  resources: [servers/finalizers]
+  verbs: [update]
+- apiGroups: [""]
+  resources: [configmaps, secrets, services]
+  verbs: [get, list, watch, create, patch, delete]
+# No delete: the data outlives its Server.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [deployments]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [get, list, watch, create, patch, delete]

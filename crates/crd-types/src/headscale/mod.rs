@@ -1,0 +1,5 @@
+//! `headscale.barpilot.io/v1alpha1`
+
+mod server;
+
+pub use server::*;

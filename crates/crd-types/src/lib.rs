@@ -1,0 +1,8 @@
+//! The API types of Deckhand's operators: one module and one Cargo feature for each family.
+//!
+//! Doc comments on fields become `kubectl explain` text, so they are written for users.
+
+#[cfg(feature = "headscale")]
+pub mod headscale;
+pub mod schema;
+pub mod status;

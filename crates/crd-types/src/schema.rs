@@ -1,0 +1,42 @@
+//! Schema building blocks that every family shares.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use kube::CustomResourceExt;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::borrow::Cow;
+
+/// A value that the API server stores as written, and that the operator checks itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct FreeForm(pub Value);
+
+impl JsonSchema for FreeForm {
+    fn schema_name() -> Cow<'static, str> {
+        "FreeForm".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"x-kubernetes-preserve-unknown-fields": true})
+    }
+}
+
+/// The definition of `K` as the charts install it.
+pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
+    let mut crd = K::crd();
+    let roots = crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
+    for root in roots {
+        let Some(fields) = root.properties.as_mut() else { continue };
+        // kstatus takes an object without a status for finished.
+        if let Some(status) = fields.get_mut("status") {
+            status.default = Some(JSON(json!({"observedGeneration": -1})));
+        }
+        // A manifest may leave out a spec that has no required field.
+        if let Some(spec) = fields.get_mut("spec").filter(|spec| spec.required.is_none()) {
+            spec.default = Some(JSON(json!({})));
+            root.required = None;
+        }
+    }
+    crd
+}

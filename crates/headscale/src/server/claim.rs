@@ -1,0 +1,204 @@
+//! The claim with the database and keys, and the record on it of which release they belong to.
+
+use super::{deployment, names::Names, plan::Plan, refusal::Refusal};
+use crate::version::Version;
+use crd_types::headscale::{Server, ServerStatus, ServerStorage};
+use k8s_openapi::{
+    api::core::v1::{PersistentVolumeClaim, PersistentVolumeClaimSpec, Pod, VolumeResourceRequirements},
+    apimachinery::pkg::api::resource::Quantity,
+};
+use kube::ResourceExt;
+use kube_quantity::ParsedQuantity;
+use operator_kit::{
+    Notes, Pass, Problem, Progress, Reason, decode::InvalidField, names::OWNER, pod::Rollout,
+};
+use serde_json::json;
+
+/// On a pod, the release that it runs. On the claim, the last release that was started on it.
+pub const VERSION: &str = "deckhand.dev/headscale-version";
+/// The release that the claim was first meant for. It pins an unset version until one has started.
+const FIRST_VERSION: &str = "deckhand.dev/headscale-first-version";
+
+/// What is known of the data on the claim.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Data {
+    None,
+    /// No release has started on it yet.
+    Unused(Version),
+    Used(Version),
+    /// Somebody else filled the claim.
+    Unknown,
+}
+
+pub struct Found {
+    pub claim: Option<PersistentVolumeClaim>,
+    pub data: Data,
+}
+
+/// Also records a release that has started, at once, so that the record does not wait for a valid spec.
+pub async fn observe(
+    pass: &Pass,
+    server: &Server,
+    names: &Names,
+    status: &ServerStatus,
+    rollout: Option<&Rollout>,
+) -> Result<Found, Problem> {
+    let name = names.claim.clone();
+    let template = rollout.and_then(|rollout| rollout.deployment.spec.as_ref()).map(|spec| &spec.template);
+    let is_mounted = template.is_some_and(|pod| deployment::data_claim(pod.spec.as_ref()) == Some(&name));
+    let was_in_use = is_mounted || status.claim_name.as_ref() == Some(&name);
+    let Some(mut claim) = pass.get::<PersistentVolumeClaim>(&name).await? else {
+        return match (was_in_use, names.claim_is_users) {
+            (true, _) => Err(Refusal::ClaimLost(name).into()),
+            (false, true) => Err(Problem::waiting(
+                Reason::MissingReference,
+                format!("spec.storage.existingClaim: the claim {name} does not exist."),
+            )),
+            (false, false) => Ok(Found { claim: None, data: Data::None }),
+        };
+    };
+    if claim.metadata.deletion_timestamp.is_some() {
+        return Err(Refusal::ClaimDeleting(name).into());
+    }
+    if let Some(owner) = claim.annotations().get(OWNER).filter(|owner| **owner != server.name_any()) {
+        return Err(Refusal::ClaimInUse { claim: name, owner: owner.clone() }.into());
+    }
+    if !(pass.is_ours(&claim.metadata) || names.claim_is_users || was_in_use) {
+        return Err(Refusal::ClaimNotOurs(name).into());
+    }
+
+    let annotated = |claim: &PersistentVolumeClaim, key| Version::parse(claim.annotations().get(key)?);
+    let recorded = annotated(&claim, VERSION);
+    let started = rollout.and_then(|rollout| started_version(rollout, &name));
+    if let Some(started) = started
+        && recorded
+            .as_ref()
+            .is_none_or(|recorded| *recorded != started && recorded.minor() <= started.minor())
+    {
+        claim =
+            pass.amend(&claim, json!({"metadata": {"annotations": {VERSION: started.to_string()}}})).await?;
+    }
+    let data = match (annotated(&claim, VERSION), annotated(&claim, FIRST_VERSION)) {
+        (Some(version), _) => Data::Used(version),
+        (None, Some(version)) => Data::Unused(version),
+        (None, None) => Data::Unknown,
+    };
+    Ok(Found { claim: Some(claim), data })
+}
+
+/// A release counts from when its container starts, as it migrates the database before it is ready.
+fn started_version(rollout: &Rollout, claim: &str) -> Option<Version> {
+    let has_started = |pod: &&Pod| {
+        let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+        containers
+            .filter(|container| container.name == deployment::CONTAINER)
+            .any(|c| c.container_id.is_some())
+    };
+    let pods = rollout.pods.iter().filter(has_started).map(|pod| (Some(&pod.metadata), pod.spec.as_ref()));
+    let template =
+        rollout.deployment.spec.as_ref().filter(|_| rollout.is_complete()).map(|spec| &spec.template);
+    pods.chain(template.map(|template| (template.metadata.as_ref(), template.spec.as_ref())))
+        .filter(|(_, spec)| deployment::data_claim(*spec) == Some(claim))
+        .filter_map(|(meta, _)| Version::parse(meta?.annotations.as_ref()?.get(VERSION)?))
+        .max()
+}
+
+/// The claim to create if there is none.
+pub fn plan(
+    storage: &ServerStorage,
+    names: &Names,
+    version: &Version,
+    notes: &mut Notes,
+) -> Result<PersistentVolumeClaim, InvalidField> {
+    let size = storage.size.clone().unwrap_or_else(|| Quantity("1Gi".to_owned()));
+    if bytes(&size).is_none_or(|bytes| bytes < 1e6) {
+        return Err(InvalidField::new("spec.storage.size", "expected a size of at least 1M, such as 1Gi"));
+    }
+    if names.claim_is_users && (storage.size.is_some() || storage.storage_class_name.is_some()) {
+        notes.ignore("The rest of spec.storage", "existingClaim is set");
+    }
+    let mut metadata = names.metadata(&names.claim);
+    metadata.annotations = Some([(FIRST_VERSION.to_owned(), version.to_string())].into());
+    let spec = PersistentVolumeClaimSpec {
+        access_modes: Some(vec!["ReadWriteOnce".to_owned()]),
+        storage_class_name: storage.storage_class_name.clone(),
+        resources: Some(VolumeResourceRequirements {
+            requests: Some([("storage".to_owned(), size)].into()),
+            limits: None,
+        }),
+        ..PersistentVolumeClaimSpec::default()
+    };
+    Ok(PersistentVolumeClaim { metadata, spec: Some(spec), status: None })
+}
+
+pub async fn ensure(
+    pass: &mut Pass,
+    plan: &Plan<'_>,
+    found: Found,
+) -> Result<PersistentVolumeClaim, Problem> {
+    let Some(mut claim) = found.claim else { return pass.keep(plan.claim.clone()).await };
+    if found.data == Data::Unknown {
+        // Somebody else's data is taken to be of the release that the user named.
+        let record = json!({"metadata": {"annotations": {VERSION: plan.version.to_string()}}});
+        claim = pass.amend(&claim, record).await?;
+    } else if !pass.is_ours(&claim.metadata) {
+        claim = pass.amend(&claim, json!({})).await?;
+    }
+    if !plan.names.claim_is_users {
+        follow_storage(pass, &plan.storage, &claim).await?;
+    }
+    Ok(claim)
+}
+
+/// What a claim cannot follow is reported, and holds up nothing else.
+async fn follow_storage(
+    pass: &mut Pass,
+    storage: &ServerStorage,
+    claim: &PersistentVolumeClaim,
+) -> Result<(), Problem> {
+    let spec = claim.spec.clone().unwrap_or_default();
+    if storage.storage_class_name.is_some() && storage.storage_class_name != spec.storage_class_name {
+        let why = "a claim's class cannot change; if it holds nothing yet, delete it and the Server and start again";
+        pass.notes.ignore("spec.storage.storageClassName", why);
+    }
+    let requested = spec.resources.and_then(|resources| resources.requests?.remove("storage"));
+    let Some((wanted, requested)) = storage.size.as_ref().zip(requested) else { return Ok(()) };
+    if bytes(wanted) < bytes(&requested) {
+        pass.notes.ignore("spec.storage.size", format!("the claim has {} and cannot shrink", requested.0));
+    } else if bytes(wanted) > bytes(&requested) && is_bound(claim) {
+        match pass.amend(claim, json!({"spec": {"resources": {"requests": {"storage": wanted}}}})).await {
+            Err(Problem::Stalled(cause) | Problem::Failed(cause))
+                if cause.is(Reason::Rejected) || cause.is(Reason::Forbidden) =>
+            {
+                pass.notes.ignore("spec.storage.size", cause.message);
+            }
+            result => drop(result?),
+        }
+    }
+    Ok(())
+}
+
+/// A pod that waits for its volume to be provisioned shows no trouble of its own.
+pub fn explain_wait(
+    claim: &PersistentVolumeClaim,
+    progress: Result<Progress, Problem>,
+) -> Result<Progress, Problem> {
+    match progress {
+        Ok(Progress::Underway(_)) if !is_bound(claim) => Ok(Progress::Underway(operator_kit::Cause::new(
+            Reason::ClaimUnbound,
+            format!(
+                "Waiting for a volume for the claim {}; if this lasts, see its Events.",
+                claim.name_any()
+            ),
+        ))),
+        other => other,
+    }
+}
+
+fn is_bound(claim: &PersistentVolumeClaim) -> bool {
+    claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound")
+}
+
+fn bytes(size: &Quantity) -> Option<f64> {
+    ParsedQuantity::try_from(size).ok()?.to_bytes_f64()
+}

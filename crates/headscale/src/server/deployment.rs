@@ -1,0 +1,220 @@
+//! The server's pod, and the Deployment that keeps exactly one of it.
+
+use super::{claim::VERSION, names::Names};
+use crate::{
+    config::{ACME_PORT, Config, DATA_DIR, NamedFile, SERVER_PORT, SOCKET_DIR, Tls},
+    version::Version,
+};
+use crd_types::headscale::ServerSpec;
+use k8s_openapi::{
+    api::{
+        apps::v1::{Deployment, DeploymentSpec, DeploymentStrategy},
+        core::v1::*,
+    },
+    apimachinery::pkg::{api::resource::Quantity, apis::meta::v1::LabelSelector, util::intstr::IntOrString},
+};
+use kube::api::ObjectMeta;
+use operator_kit::{
+    decode::InvalidField,
+    names::digest,
+    pod::{decode_override, merge_override, restricted_container, restricted_pod},
+};
+use std::path::Path;
+
+pub const CONTAINER: &str = "headscale";
+const OVERRIDE: &str = "spec.podTemplate";
+/// Pods with the same value of this label use the same claim.
+const CLAIM_LABEL: &str = "deckhand.dev/claim";
+const MOUNTS: [(&str, &str); 4] =
+    [("config", "/etc/headscale"), ("data", DATA_DIR), ("run", SOCKET_DIR), ("tmp", "/tmp")];
+
+pub fn deployment(names: &Names, template: PodTemplateSpec) -> Deployment {
+    let spec = DeploymentSpec {
+        replicas: Some(1),
+        strategy: Some(DeploymentStrategy { type_: Some("Recreate".to_owned()), rolling_update: None }),
+        selector: LabelSelector { match_labels: Some(names.labels()), match_expressions: None },
+        template,
+        ..DeploymentSpec::default()
+    };
+    Deployment { metadata: names.metadata(&names.server), spec: Some(spec), status: None }
+}
+
+/// The claim on which a pod keeps the server's data, if it is on one.
+pub fn data_claim(pod: Option<&PodSpec>) -> Option<&str> {
+    let volume = pod?.volumes.iter().flatten().find(|volume| volume.name == "data")?;
+    Some(&volume.persistent_volume_claim.as_ref()?.claim_name)
+}
+
+pub fn pod(
+    spec: &ServerSpec,
+    names: &Names,
+    version: &Version,
+    image: String,
+    config: &Config,
+) -> Result<PodTemplateSpec, InvalidField> {
+    let claim_label = (CLAIM_LABEL.to_owned(), digest(&names.claim));
+    let metadata = ObjectMeta {
+        labels: Some(names.labels().into_iter().chain([claim_label.clone()]).collect()),
+        ..ObjectMeta::default()
+    };
+    let ours = PodSpec {
+        containers: vec![container(names, image.clone(), config)],
+        volumes: Some(volumes(names)),
+        security_context: Some(restricted_pod()),
+        automount_service_account_token: Some(false),
+        // A Service named "headscale" would otherwise set variables that Headscale reads as settings.
+        enable_service_links: Some(false),
+        ..PodSpec::default()
+    };
+    let mut template = PodTemplateSpec { metadata: Some(metadata), spec: Some(ours) };
+    merge_override(
+        OVERRIDE,
+        &mut template,
+        decode_override(OVERRIDE, spec.pod_template.as_ref().map(|t| &t.0))?,
+    )?;
+
+    let annotations = template.metadata.get_or_insert_default().annotations.get_or_insert_default();
+    annotations.insert(VERSION.to_owned(), version.to_string());
+    let pod = template.spec.get_or_insert_default();
+    keep_alone_on_claim(pod, claim_label);
+    let server = pod.containers.iter().find(|container| container.name == CONTAINER);
+    if server.is_some_and(|server| server.image != Some(image)) {
+        let field = format!("{OVERRIDE}.spec.containers[name={CONTAINER}].image");
+        return Err(InvalidField::new(field, "use spec.image, so that the release can be checked"));
+    }
+    let mounts = server.and_then(|server| server.volume_mounts.as_deref()).unwrap_or_default();
+    for file in &config.named_files {
+        check_provided(file, mounts, pod.volumes.as_deref().unwrap_or_default())?;
+    }
+    Ok(template)
+}
+
+/// `Recreate` covers only rollouts: a deleted or evicted pod is replaced while it is still stopping. All
+/// Linux nodes share this topology value, so the new pod waits wherever it would run.
+fn keep_alone_on_claim(pod: &mut PodSpec, claim_label: (String, String)) {
+    let anti_affinity = pod.affinity.get_or_insert_default().pod_anti_affinity.get_or_insert_default();
+    anti_affinity.required_during_scheduling_ignored_during_execution.get_or_insert_default().push(
+        PodAffinityTerm {
+            label_selector: Some(LabelSelector {
+                match_labels: Some([claim_label].into()),
+                match_expressions: None,
+            }),
+            topology_key: "kubernetes.io/os".to_owned(),
+            ..PodAffinityTerm::default()
+        },
+    );
+}
+
+fn check_provided(file: &NamedFile, mounts: &[VolumeMount], volumes: &[Volume]) -> Result<(), InvalidField> {
+    let mount = (mounts.iter().filter(|mount| Path::new(&file.path).starts_with(&mount.mount_path)))
+        .max_by_key(|mount| mount.mount_path.len())
+        .filter(|mount| mount.name != "config");
+    let why = match mount.and_then(|mount| volumes.iter().find(|volume| volume.name == mount.name)) {
+        None => format!("no volume provides {}; mount one with {OVERRIDE}", file.path),
+        Some(volume) if file.must_persist && volume.empty_dir.is_some() => {
+            format!("the key would be lost with the pod; keep it under {DATA_DIR} or in a Secret")
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(InvalidField::new(&file.field, why))
+}
+
+fn container(names: &Names, image: String, config: &Config) -> Container {
+    let from_secret = |variable: &&str| EnvVar {
+        name: (*variable).to_owned(),
+        value: None,
+        value_from: Some(EnvVarSource {
+            secret_key_ref: Some(SecretKeySelector {
+                name: names.secret.clone(),
+                key: (*variable).to_owned(),
+                optional: None,
+            }),
+            ..EnvVarSource::default()
+        }),
+    };
+    let mount = |(name, path): (&str, &str)| VolumeMount {
+        name: name.to_owned(),
+        mount_path: path.to_owned(),
+        ..VolumeMount::default()
+    };
+    let requests = [("cpu", "10m"), ("memory", "64Mi")]
+        .map(|(name, amount)| (name.to_owned(), Quantity(amount.to_owned())));
+    Container {
+        name: CONTAINER.to_owned(),
+        image: Some(image),
+        command: Some(vec!["headscale".to_owned(), "serve".to_owned()]),
+        env: Some(config.credentials.keys().map(from_secret).collect::<Vec<_>>())
+            .filter(|env| !env.is_empty()),
+        ports: Some(ports(config)),
+        volume_mounts: Some(MOUNTS.map(mount).into()),
+        resources: Some(ResourceRequirements {
+            requests: Some(requests.into()),
+            ..ResourceRequirements::default()
+        }),
+        // Migrations run before the server listens, and must not be cut short: they get an hour.
+        startup_probe: Some(probe(config.tls, 1, 3600)),
+        readiness_probe: Some(probe(config.tls, 5, 3)),
+        liveness_probe: Some(probe(config.tls, 10, 6)),
+        security_context: Some(restricted_container()),
+        termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
+        ..Container::default()
+    }
+}
+
+fn ports(config: &Config) -> Vec<ContainerPort> {
+    let acme = (config.tls == Tls::Acme { http_challenge: true }).then_some(ACME_PORT);
+    let all = [
+        ("server", Some(SERVER_PORT), "TCP"),
+        ("metrics", config.metrics_port, "TCP"),
+        ("grpc", config.grpc_port, "TCP"),
+        ("acme", acme, "TCP"),
+        ("stun", config.stun_port, "UDP"),
+    ];
+    let port = |(name, number, protocol): (&str, Option<u16>, &str)| {
+        Some(ContainerPort {
+            name: Some(name.to_owned()),
+            container_port: number?.into(),
+            protocol: Some(protocol.to_owned()),
+            ..ContainerPort::default()
+        })
+    };
+    all.into_iter().filter_map(port).collect()
+}
+
+fn probe(tls: Tls, period: i32, failures: i32) -> Probe {
+    let port = IntOrString::String("server".to_owned());
+    let timing = Probe {
+        period_seconds: Some(period),
+        failure_threshold: Some(failures),
+        timeout_seconds: Some(5),
+        ..Probe::default()
+    };
+    let scheme = match tls {
+        Tls::None => "HTTP",
+        Tls::Files => "HTTPS",
+        // It picks its certificate by the name in the handshake, and the kubelet sends none.
+        Tls::Acme { .. } => {
+            return Probe { tcp_socket: Some(TCPSocketAction { port, host: None }), ..timing };
+        }
+    };
+    let request = HTTPGetAction {
+        path: Some("/health".to_owned()),
+        port,
+        scheme: Some(scheme.to_owned()),
+        ..HTTPGetAction::default()
+    };
+    Probe { http_get: Some(request), ..timing }
+}
+
+fn volumes(names: &Names) -> Vec<Volume> {
+    let named = |name: &str| Volume { name: name.to_owned(), ..Volume::default() };
+    let config = ConfigMapVolumeSource { name: names.server.clone(), ..ConfigMapVolumeSource::default() };
+    let claim = PersistentVolumeClaimVolumeSource { claim_name: names.claim.clone(), read_only: None };
+    vec![
+        Volume { config_map: Some(config), ..named("config") },
+        Volume { persistent_volume_claim: Some(claim), ..named("data") },
+        Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..named("run") },
+        // SQLite sorts and rebuilds tables there.
+        Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..named("tmp") },
+    ]
+}

@@ -1,0 +1,71 @@
+//! Why a Server can be stalled, beyond an invalid field.
+
+use super::{claim::VERSION, upstream::CONSENT};
+use crate::version::{SUPPORTED_MINORS, Version};
+use operator_kit::{Problem, names::OWNER};
+
+/// Each variant's name is the reason in the status.
+#[derive(Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]
+pub enum Refusal {
+    #[error(
+        "metadata.name must start with a letter, have no dot, and be at most 58 characters long, as it \
+         becomes the name of the Service {service}. Create the Server under another name."
+    )]
+    InvalidName { service: String },
+    #[error(
+        "spec.version: today's Tailscale clients cannot use Headscale {0}. Use 0.{oldest} to 0.{newest}. \
+         A running pod is left as it is.",
+        oldest = SUPPORTED_MINORS.start(), newest = SUPPORTED_MINORS.end()
+    )]
+    VersionTooOld(Version),
+    #[error(
+        "spec.version: this operator knows Headscale up to 0.{newest}, not {0}. Upgrade the operator first.",
+        newest = SUPPORTED_MINORS.end()
+    )]
+    VersionTooNew(Version),
+    #[error(
+        "spec.version: the data on the claim is of unknown age. Set it to the release that last used the data."
+    )]
+    VersionUnknown,
+    #[error(
+        "spec.version: Headscale {ran} has used the data, which {wanted} cannot open. Go back to {ran}; or \
+         delete the Deployment, restore an earlier backup, and set {VERSION} on the claim to its release."
+    )]
+    DowngradeRefused { ran: Version, wanted: Version },
+    #[error(
+        "spec.version: Headscale upgrades one minor release at a time, and the data is at {ran}. Back up the \
+         claim, set {next}, and wait for Ready."
+    )]
+    UpgradeTooFar { ran: Version, next: Version },
+    #[error(
+        "The claim {0}, which held the database and keys, is gone. Restore it under that name. To start with \
+         an empty tailnet instead, delete this Server and create it again."
+    )]
+    ClaimLost(String),
+    #[error(
+        "The claim {0} is being deleted, and will go when its pod does, so the pod is left as it is. Copy the \
+         data or set its volume's reclaim policy to Retain now."
+    )]
+    ClaimDeleting(String),
+    #[error(
+        "The claim {claim} holds the data of {owner}. If that is gone for good, remove the claim's \
+         annotation {OWNER} to hand the data over."
+    )]
+    ClaimInUse { claim: String, owner: String },
+    #[error(
+        "The claim {0} was not made for this Server. To use it, set spec.storage.existingClaim to its name."
+    )]
+    ClaimNotOurs(String),
+    #[error(
+        "The running pod keeps the only copy of the tailnet in an emptyDir, and replacing it would lose that, so \
+         nothing is changed; its port 8082 takes no credential. Once the data is copied or not needed, annotate \
+         this Server with {CONSENT}=discard."
+    )]
+    DataNotOnClaim,
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        Self::stalled(&refusal, refusal.to_string())
+    }
+}

@@ -1,0 +1,118 @@
+//! Which Headscale release to run, and from which image.
+
+use super::{claim::Data, given, refusal::Refusal};
+use crate::version::{SUPPORTED_MINORS, Version};
+use crd_types::headscale::ServerSpec;
+use operator_kit::{Notes, Problem, decode::InvalidField};
+
+const OFFICIAL_IMAGE: &str = "headscale/headscale";
+
+pub fn choose(spec: &ServerSpec, data: &Data, notes: &mut Notes) -> Result<(Version, String), Problem> {
+    let image = given(spec.image.as_ref()).unwrap_or(OFFICIAL_IMAGE);
+    let last_part = image.rsplit('/').next().unwrap_or_default();
+    let is_complete = last_part.contains([':', '@']);
+    let tag = last_part.split('@').next().and_then(|name| name.split_once(':')).map(|(_, tag)| tag);
+    let tagged = tag.and_then(Version::parse);
+    if tag.is_some_and(is_floating) && !image.contains('@') {
+        let why = "a floating tag could upgrade the database at any restart; use a release's tag or a digest";
+        return Err(InvalidField::new("spec.image", why).into());
+    }
+
+    let asked = match given(spec.version.as_ref()) {
+        Some(floating) if is_floating(floating) => {
+            notes.remark(format!(
+                "spec.version {floating} is taken as unset: the release is pinned and never floats."
+            ));
+            None
+        }
+        Some(text) => Some(
+            Version::parse(text)
+                .ok_or_else(|| InvalidField::new("spec.version", "expected a release such as 0.29.2"))?,
+        ),
+        None => None,
+    };
+    let version = match (asked, tagged, data) {
+        (Some(asked), Some(tagged), _) if asked.minor() != tagged.minor() => {
+            return Err(InvalidField::new(
+                "spec.image",
+                format!("its tag is {tagged}, but spec.version is {asked}"),
+            )
+            .into());
+        }
+        (_, Some(version), _) | (Some(version), None, _) => version,
+        _ if is_complete => {
+            return Err(InvalidField::new("spec.version", "must say which release spec.image holds").into());
+        }
+        (.., Data::Used(version) | Data::Unused(version)) => version.clone(),
+        (.., Data::None) => Version::newest(),
+        (.., Data::Unknown) => return Err(Refusal::VersionUnknown.into()),
+    };
+    check_step(&version, data)?;
+    let image = if is_complete { image.to_owned() } else { format!("{image}:{version}") };
+    Ok((version, image))
+}
+
+fn is_floating(tag: &str) -> bool {
+    ["latest", "stable"].contains(&tag.trim_end_matches("-debug"))
+}
+
+/// Releases before 0.29 do not check this themselves, and damage the database instead.
+fn check_step(wanted: &Version, data: &Data) -> Result<(), Refusal> {
+    let minor = wanted.minor();
+    match data {
+        _ if minor < *SUPPORTED_MINORS.start() => Err(Refusal::VersionTooOld(wanted.clone())),
+        _ if minor > *SUPPORTED_MINORS.end() => Err(Refusal::VersionTooNew(wanted.clone())),
+        Data::Used(ran) if minor < ran.minor() => {
+            Err(Refusal::DowngradeRefused { ran: ran.clone(), wanted: wanted.clone() })
+        }
+        Data::Used(ran) if minor - ran.minor() > 1 => {
+            Err(Refusal::UpgradeTooFar { ran: ran.clone(), next: Version::newest_of(ran.minor() + 1) })
+        }
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_release_follows_the_spec_then_the_data_and_never_skips_or_goes_back() {
+        let used = |version| Data::Used(Version::parse(version).unwrap());
+        let unused = |version| Data::Unused(Version::parse(version).unwrap());
+        for (version, image, data, expected) in [
+            ("", "", Data::None, "headscale/headscale:0.29.2"),
+            ("", "", unused("0.27.1"), "headscale/headscale:0.27.1"),
+            ("latest", "", used("0.27.1"), "headscale/headscale:0.27.1"),
+            ("v0.28.0", "", used("0.27.1"), "headscale/headscale:0.28.0"),
+            ("0.27.0", "", used("0.27.1"), "headscale/headscale:0.27.0"),
+            ("0.23", "", unused("0.29.2"), "headscale/headscale:0.23.0"),
+            ("0.28", "mirror:5000/hs", Data::Unknown, "mirror:5000/hs:0.28.0"),
+            ("", "hs:v0.28.0@sha256:ab", used("0.28.0"), "hs:v0.28.0@sha256:ab"),
+            ("0.28.0", "hs@sha256:ab", Data::None, "hs@sha256:ab"),
+            ("0.29.2", "", used("0.27.1"), "UpgradeTooFar"),
+            ("", "hs:0.29.2", used("0.27.1"), "UpgradeTooFar"),
+            ("0.28.0", "", used("0.29.2"), "DowngradeRefused"),
+            ("0.15.0", "", Data::None, "VersionTooOld"),
+            ("0.30.0", "", Data::None, "VersionTooNew"),
+            ("1.0.0", "", Data::None, "VersionTooNew"),
+            ("", "", Data::Unknown, "VersionUnknown"),
+            ("", "hs:custom", Data::None, "InvalidSpec"),
+            ("0.29.2", "hs:latest", Data::None, "InvalidSpec"),
+            ("0.29.2", "hs:0.28.0", Data::None, "InvalidSpec"),
+            ("newest", "", Data::None, "InvalidSpec"),
+        ] {
+            let spec = ServerSpec {
+                version: Some(version.into()),
+                image: Some(image.into()),
+                ..ServerSpec::default()
+            };
+            let outcome = match choose(&spec, &data, &mut Notes::default()) {
+                Ok((_, image)) => image,
+                Err(Problem::Stalled(cause)) => cause.reason.to_owned(),
+                Err(other) => panic!("{other}"),
+            };
+            assert_eq!(outcome, expected, "{version:?} {image:?} {data:?}");
+        }
+    }
+}

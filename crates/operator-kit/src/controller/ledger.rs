@@ -1,0 +1,160 @@
+//! All that a controller remembers. Losing it costs reads, never correctness.
+
+use super::report::Standing;
+use crate::metrics::Reading;
+use kube::api::ObjectMeta;
+use std::{
+    collections::{BTreeSet, HashMap},
+    fmt,
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Key {
+    pub namespace: String,
+    pub name: String,
+}
+
+impl Key {
+    pub fn of(meta: &ObjectMeta) -> Self {
+        Self {
+            namespace: meta.namespace.clone().unwrap_or_default(),
+            name: meta.name.clone().unwrap_or_default(),
+        }
+    }
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.namespace, self.name)
+    }
+}
+
+/// An object of a watched kind, in the namespace of the object that it concerns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Target {
+    /// An index into the reconciler's watches.
+    pub watch: usize,
+    pub name: String,
+}
+
+/// What is known of one object of the shard.
+#[derive(Default)]
+pub(crate) struct Record {
+    pub uid: Option<String>,
+    /// A digest of the parts of its metadata whose change calls for a pass.
+    pub trigger: String,
+    /// Set while a new list has not shown the object yet.
+    pub unlisted: bool,
+    pub standing: Option<Standing>,
+    pub races: u8,
+    pub gauges: Vec<Reading>,
+    /// Children found to be as wanted: the digest of what was wanted, and their version then.
+    pub verified: Vec<(Target, String, String)>,
+    reads: Vec<Target>,
+}
+
+#[derive(Default)]
+pub(crate) struct Ledger {
+    pub objects: HashMap<Key, Record>,
+    /// For each owner, the versions at which the watches last saw its children.
+    sightings: HashMap<Key, Vec<(Target, String)>>,
+    /// Namespace, what was read, and the name of the object that it was read for.
+    readers: BTreeSet<(String, Target, String)>,
+}
+
+impl Ledger {
+    /// Call it before the read, so that no change falls between the two.
+    pub fn note_read(&mut self, key: &Key, target: &Target) {
+        if let Some(record) = self.objects.get_mut(key).filter(|record| !record.reads.contains(target)) {
+            record.reads.push(target.clone());
+            self.readers.insert((key.namespace.clone(), target.clone(), key.name.clone()));
+        }
+    }
+
+    /// A new pass says afresh what it reads.
+    pub fn forget_reads(&mut self, key: &Key) {
+        let reads = self.objects.get_mut(key).map(|record| std::mem::take(&mut record.reads));
+        for target in reads.into_iter().flatten() {
+            self.readers.remove(&(key.namespace.clone(), target, key.name.clone()));
+        }
+    }
+
+    pub fn remove(&mut self, key: &Key) {
+        self.forget_reads(key);
+        self.objects.remove(key);
+    }
+
+    /// Notes a change of `target`, and returns whom to wake. `version` is `None` if it is gone or is no child.
+    pub fn saw(
+        &mut self,
+        namespace: &str,
+        target: &Target,
+        owner: Option<&str>,
+        version: Option<&str>,
+    ) -> Vec<Key> {
+        let key = |name: &str| Key { namespace: namespace.to_owned(), name: name.to_owned() };
+        let from = (namespace.to_owned(), target.clone(), String::new());
+        let readers =
+            self.readers.range(from..).take_while(|(ns, read, _)| ns == namespace && read == target);
+        let mut concerned: Vec<_> = readers.map(|(_, _, name)| key(name)).chain(owner.map(key)).collect();
+        for key in &concerned {
+            self.forget_sighting(key, target);
+        }
+        if let Some((owner, version)) = owner.zip(version) {
+            self.sightings.entry(key(owner)).or_default().push((target.clone(), version.to_owned()));
+        }
+        let is_our_own_write = |record: &Record| {
+            record.verified.iter().any(|(child, _, verified)| child == target && Some(&**verified) == version)
+        };
+        concerned.retain(|key| self.objects.get(key).is_some_and(|record| !is_our_own_write(record)));
+        concerned
+    }
+
+    fn forget_sighting(&mut self, owner: &Key, target: &Target) {
+        if let Some(sightings) = self.sightings.get_mut(owner) {
+            sightings.retain(|(seen, _)| seen != target);
+            if sightings.is_empty() {
+                self.sightings.remove(owner);
+            }
+        }
+    }
+
+    /// A watch is listing again, so it may have missed deletions.
+    pub fn forget_sightings(&mut self, watch: usize, in_scope: impl Fn(&Key) -> bool) {
+        self.sightings.retain(|owner, sightings| {
+            sightings.retain(|(seen, _)| seen.watch != watch || !in_scope(owner));
+            !sightings.is_empty()
+        });
+    }
+
+    pub fn owned(&self, owner: &Key) -> impl Iterator<Item = &Target> {
+        self.sightings.get(owner).into_iter().flatten().map(|(target, _)| target)
+    }
+
+    /// Whether a child is still at the version at which it was found to match `digest`.
+    pub fn is_verified(&self, owner: &Key, target: &Target, digest: &str) -> bool {
+        let (Some(record), Some(sightings)) = (self.objects.get(owner), self.sightings.get(owner)) else {
+            return false;
+        };
+        record.verified.iter().any(|(child, wanted, verified)| {
+            child == target
+                && wanted == digest
+                && sightings.iter().any(|(t, seen)| t == target && seen == verified)
+        })
+    }
+
+    /// `None` withdraws what was known, as before a write whose reply may never come.
+    pub fn set_verified(
+        &mut self,
+        owner: &Key,
+        target: &Target,
+        digest_and_version: Option<(String, String)>,
+    ) {
+        if let Some(record) = self.objects.get_mut(owner) {
+            record.verified.retain(|(child, ..)| child != target);
+            record
+                .verified
+                .extend(digest_and_version.map(|(digest, version)| (target.clone(), digest, version)));
+        }
+    }
+}

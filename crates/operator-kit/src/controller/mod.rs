@@ -1,0 +1,126 @@
+//! Runs the passes of one kind.
+//!
+//! kube's `Controller` is not used: this loop spans several namespaces under one concurrency limit,
+//! puts changes ahead of retries, measures its queue, and caches no objects.
+
+mod gauges;
+mod ledger;
+mod lifecycle;
+mod queue;
+mod report;
+mod watches;
+
+pub(crate) use gauges::object_metrics;
+pub(crate) use ledger::{Key, Ledger, Target};
+
+use crate::{Reconciler, Watch, flags::Flags, metrics::METRICS, names, probes::Readiness};
+use futures::{FutureExt, StreamExt, future::BoxFuture};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::{
+    Client,
+    api::{ApiResource, ObjectMeta},
+};
+use parking_lot::Mutex;
+use queue::{Next, Queue};
+use std::sync::Arc;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
+use watches::Watches;
+
+/// What the controllers of one process have in common.
+pub(crate) struct Shared {
+    pub client: Client,
+    pub flags: Flags,
+    pub readiness: Readiness,
+    pub stop: CancellationToken,
+}
+
+type RunPass = dyn Fn(Arc<Kind>, Arc<Shared>, Key) -> BoxFuture<'static, Next> + Send + Sync;
+
+/// A [`Reconciler`] without its types, so that the kit's code is compiled once for all kinds.
+pub(crate) struct Kind {
+    pub operator: &'static str,
+    pub resource: ApiResource,
+    pub definition: fn() -> CustomResourceDefinition,
+    pub watches: Vec<Watch>,
+    pub upstream_managers: &'static [&'static str],
+    pub ledger: Mutex<Ledger>,
+    run_pass: Box<RunPass>,
+}
+
+impl Kind {
+    pub fn new<R: Reconciler>(operator: &'static str, reconciler: R) -> Self {
+        let reconciler = Arc::new(reconciler);
+        Self {
+            operator,
+            resource: ApiResource::erase::<R::Object>(&()),
+            definition: crd_types::schema::definition::<R::Object>,
+            watches: R::watches(),
+            upstream_managers: R::UPSTREAM_MANAGERS,
+            ledger: Mutex::default(),
+            run_pass: Box::new(move |kind, shared, key| {
+                lifecycle::run(reconciler.clone(), kind, shared, key).boxed()
+            }),
+        }
+    }
+
+    /// The value of the label that marks what was made for objects of this kind.
+    pub fn label(&self) -> String {
+        format!("{}.{}", self.resource.plural, self.resource.group)
+    }
+
+    /// The name of the object of this kind that something is marked as made for.
+    pub fn marked_owner<'a>(&self, meta: &'a ObjectMeta) -> Option<&'a str> {
+        let is_marked = *meta.labels.as_ref()?.get(names::OWNER_KIND)? == self.label();
+        meta.annotations.as_ref()?.get(names::OWNER).filter(|_| is_marked).map(String::as_str)
+    }
+
+    /// The name of the object of this kind that an owner reference makes the controller of something.
+    pub fn parent<'a>(&self, meta: &'a ObjectMeta) -> Option<&'a str> {
+        let owner = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))?;
+        let group = owner.api_version.split('/').next()?;
+        (owner.kind == self.resource.kind && group == self.resource.group).then_some(&owner.name)
+    }
+
+    /// The value of the `controller` label in metrics.
+    fn controller(&self) -> String {
+        self.resource.kind.to_lowercase()
+    }
+}
+
+pub(crate) async fn run(kind: Arc<Kind>, shared: Arc<Shared>) -> anyhow::Result<()> {
+    let (controller, limit) = (kind.controller(), shared.flags.concurrency.get());
+    METRICS.max_workers.with_label_values(&[&controller]).set(limit as i64);
+    // A counter that first appears at 1 shows no increase.
+    for counter in [&METRICS.errors, &METRICS.terminal_errors, &METRICS.panics, &METRICS.timeouts] {
+        counter.with_label_values(&[&controller]);
+    }
+    let active = METRICS.active_workers.with_label_values(&[&controller]);
+    let (mut watches, mut events) = Watches::start(&kind, &shared);
+    let mut queue = Queue::new(&controller, shared.flags.resync);
+    let mut running = JoinSet::new();
+    loop {
+        while watches.have_answered()
+            && running.len() < limit
+            && let Some(key) = queue.start()
+        {
+            let span = tracing::error_span!("pass", kind = kind.resource.kind, object = %key);
+            let pass = (kind.run_pass)(kind.clone(), shared.clone(), key.clone());
+            running.spawn(pass.map(|next| (key, next)).instrument(span));
+        }
+        active.set(running.len() as i64);
+        tokio::select! {
+            () = shared.stop.cancelled() => break,
+            Some(event) = events.next() => watches.handle(event, &mut queue)?,
+            Some(finished) = running.join_next() => {
+                let (key, next) = finished?;
+                let still_ours = kind.ledger.lock().objects.contains_key(&key);
+                queue.finish(key, if still_ours { next } else { Next::OnChange });
+            }
+            () = queue.timer() => {}
+        }
+    }
+    while running.join_next().await.is_some() {}
+    Ok(())
+}

@@ -1,0 +1,180 @@
+//! Turns watch events into wake-ups.
+
+use super::{
+    Key, Kind, Shared, Target,
+    queue::{Queue, Urgency},
+};
+use crate::{client::api, names, outcome::describe};
+use futures::{Stream, StreamExt};
+use kube::{
+    api::{ObjectMeta, PartialObjectMeta},
+    runtime::{
+        WatchStreamExt,
+        watcher::{self, Event, watcher},
+    },
+};
+
+/// Small pages keep the peak low in a cluster with many large Secrets.
+const PAGE_SIZE: u32 = 50;
+
+struct Source {
+    /// An index into the reconciler's watches, or `None` for the reconciled kind itself.
+    watch: Option<usize>,
+    namespace: String,
+    title: String,
+    has_answered: bool,
+}
+
+impl Source {
+    fn covers(&self, key: &Key) -> bool {
+        self.namespace.is_empty() || self.namespace == key.namespace
+    }
+}
+
+type Sourced = (usize, watcher::Result<Event<PartialObjectMeta>>);
+
+pub(super) struct Watches<'a> {
+    kind: &'a Kind,
+    shared: &'a Shared,
+    sources: Vec<Source>,
+}
+
+impl<'a> Watches<'a> {
+    pub fn start(kind: &'a Kind, shared: &'a Shared) -> (Self, impl Stream<Item = Sourced> + Unpin + use<>) {
+        let ours = format!("{}={}", names::OWNER_KIND, kind.label());
+        let related = kind.watches.iter().enumerate();
+        let related =
+            related.map(|(i, watch)| (Some(i), &watch.resource, if watch.only_ours { &*ours } else { "" }));
+        let (mut sources, mut streams) = (Vec::new(), Vec::new());
+        for (watch, resource, selector) in related.chain([(None, &kind.resource, &*shared.flags.selector)]) {
+            for namespace in shared.flags.scopes() {
+                let config = watcher::Config::default().labels(selector).page_size(PAGE_SIZE);
+                let index = sources.len();
+                let events = watcher(api(&shared.client, resource, &namespace), config).default_backoff();
+                streams.push(events.map(move |event| (index, event)).boxed());
+                let place = if namespace.is_empty() { "all namespaces" } else { &namespace };
+                let title = format!("{} watch of {} in {place}", kind.resource.kind, resource.plural);
+                shared.readiness.starting(&title);
+                sources.push(Source { watch, namespace, title, has_answered: false });
+            }
+        }
+        (Self { kind, shared, sources }, futures::stream::select_all(streams))
+    }
+
+    /// A watch that failed counts too: the passes then put the cause into the objects' status.
+    pub fn have_answered(&self) -> bool {
+        self.sources.iter().all(|source| source.has_answered)
+    }
+
+    pub fn handle(&mut self, (index, event): Sourced, queue: &mut Queue) -> anyhow::Result<()> {
+        let source = &self.sources[index];
+        let answered = matches!(event, Ok(Event::InitDone) | Err(_));
+        if matches!(event, Ok(Event::InitDone)) {
+            self.shared.readiness.working(&source.title);
+        }
+        match (event, source.watch) {
+            (Ok(event), None) => self.own_kind_changed(source, event, queue),
+            (Ok(event), Some(watch)) => self.related_kind_changed(source, watch, event, queue),
+            (Err(error), _) => self.complain(source, &error)?,
+        }
+        self.sources[index].has_answered |= answered;
+        Ok(())
+    }
+
+    fn own_kind_changed(&self, source: &Source, event: Event<PartialObjectMeta>, queue: &mut Queue) {
+        let mut ledger = self.kind.ledger.lock();
+        let urgency = if source.has_answered { Urgency::Change } else { Urgency::Routine };
+        let gone = match event {
+            Event::Init => {
+                let covered = ledger.objects.iter_mut().filter(|(key, _)| source.covers(key));
+                covered.for_each(|(_, record)| record.unlisted = true);
+                Vec::new()
+            }
+            Event::InitApply(object) | Event::Apply(object) => {
+                let (key, meta) = (Key::of(&object.metadata), object.metadata);
+                if ledger.objects.get(&key).is_some_and(|record| record.uid != meta.uid) {
+                    ledger.remove(&key);
+                }
+                let (record, trigger) = (ledger.objects.entry(key.clone()).or_default(), trigger(&meta));
+                (record.uid, record.unlisted) = (meta.uid, false);
+                if record.trigger != trigger {
+                    record.trigger = trigger;
+                    queue.wake(key, urgency);
+                }
+                Vec::new()
+            }
+            Event::InitDone => {
+                let missing =
+                    ledger.objects.iter().filter(|(key, record)| record.unlisted && source.covers(key));
+                missing.map(|(key, _)| key.clone()).collect()
+            }
+            Event::Delete(object) => vec![Key::of(&object.metadata)],
+        };
+        for key in gone {
+            ledger.remove(&key);
+            queue.forget(&key);
+        }
+    }
+
+    fn related_kind_changed(
+        &self,
+        source: &Source,
+        watch: usize,
+        event: Event<PartialObjectMeta>,
+        queue: &mut Queue,
+    ) {
+        let mut ledger = self.kind.ledger.lock();
+        let mut saw = |meta: ObjectMeta, exists: bool| {
+            let Key { namespace, name } = Key::of(&meta);
+            let parent = self.kind.parent(&meta);
+            let version = meta.resource_version.as_deref().filter(|_| exists && parent.is_some());
+            ledger.saw(&namespace, &Target { watch, name }, parent.or(self.kind.marked_owner(&meta)), version)
+        };
+        let (concerned, urgency) = match event {
+            Event::Apply(object) => (saw(object.metadata, true), Urgency::Change),
+            Event::Delete(object) => (saw(object.metadata, false), Urgency::Change),
+            Event::InitApply(object) => return drop(saw(object.metadata, true)),
+            Event::Init => return ledger.forget_sightings(watch, |key| source.covers(key)),
+            // Anything may have changed or vanished while there was no watch.
+            Event::InitDone => {
+                (ledger.objects.keys().filter(|key| source.covers(key)).cloned().collect(), Urgency::Routine)
+            }
+        };
+        for key in concerned {
+            queue.wake(key, urgency);
+        }
+    }
+
+    fn complain(&self, source: &Source, error: &watcher::Error) -> anyhow::Result<()> {
+        match error {
+            watcher::Error::InitialListFailed(error) => {
+                let why = match error {
+                    kube::Error::Api(status) if status.code == 400 && source.watch.is_none() => {
+                        anyhow::bail!("--selector is not a label selector: {}", status.message)
+                    }
+                    kube::Error::Api(status) if status.code == 404 => "its CRD is not installed".to_owned(),
+                    error => describe(error),
+                };
+                self.shared.readiness.failing(&source.title, why);
+            }
+            // An expired version is routine, and is followed by a new list.
+            watcher::Error::WatchError(status) if status.code == 410 => {}
+            watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
+                tracing::warn!("{}: {}", source.title, describe(error));
+            }
+            error => tracing::warn!("{}: {error}", source.title),
+        }
+        Ok(())
+    }
+}
+
+/// Leaves out the status, so that reporting a failure does not defeat the backoff.
+fn trigger(meta: &ObjectMeta) -> String {
+    names::digest(&(
+        meta.generation,
+        &meta.labels,
+        &meta.annotations,
+        &meta.finalizers,
+        &meta.deletion_timestamp,
+    ))
+}

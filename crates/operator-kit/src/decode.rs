@@ -1,0 +1,81 @@
+//! Decoding users' JSON, with errors that name the field and never quote a value.
+
+use crate::{Problem, Reason};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {why}.")]
+pub struct InvalidField {
+    pub field: String,
+    pub why: String,
+}
+
+impl InvalidField {
+    pub fn new(field: impl Into<String>, why: impl Into<String>) -> Self {
+        Self { field: field.into(), why: why.into() }
+    }
+}
+
+impl From<InvalidField> for Problem {
+    fn from(invalid: InvalidField) -> Self {
+        Self::stalled(Reason::InvalidSpec, invalid.to_string())
+    }
+}
+
+/// Decodes the value of `field`, and lists the fields in it that `T` does not have.
+pub fn lenient<T: DeserializeOwned>(field: &str, value: &Value) -> Result<(T, Vec<String>), InvalidField> {
+    let within = |path: &str| format!("{field}.{path}").trim_matches('.').to_owned();
+    let mut unknown = Vec::new();
+    let mut record = |path: serde_ignored::Path| unknown.push(within(&path.to_string().replace("?.", "")));
+    let decoded = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(value, &mut record))
+        .map_err(|error| InvalidField::new(within(&error.path().to_string()), expectation(error.inner())))?;
+    Ok((decoded, unknown))
+}
+
+/// Decodes the value of `field`, and refuses fields that `T` does not have.
+pub fn strict<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, InvalidField> {
+    let (decoded, unknown) = lenient(field, value)?;
+    match unknown.into_iter().next() {
+        Some(field) => {
+            Err(InvalidField::new(field, "there is no such field; check its spelling and indentation"))
+        }
+        None => Ok(decoded),
+    }
+}
+
+/// Drops the part of serde's message that quotes the value, which may be a credential.
+fn expectation(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    match message.rsplit_once(", expected ") {
+        Some((_, expected)) => format!("expected {expected}"),
+        None if message.starts_with("missing field") => message,
+        None => "the value is not valid".to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use k8s_openapi::api::core::v1::Container;
+    use serde_json::json;
+
+    #[test]
+    fn an_error_names_the_field_and_hides_the_value() {
+        let error = strict::<Container>("spec.c", &json!({"env": [{"name": "PIN", "value": 31337}]}));
+        assert_eq!(error.unwrap_err().to_string(), "spec.c.env[0].value: expected a string.");
+    }
+
+    #[test]
+    fn a_misspelt_field_is_named() {
+        let error = strict::<Container>("spec.c", &json!({"resources": {"limit": {}}}));
+        assert_eq!(error.unwrap_err().field, "spec.c.resources.limit");
+    }
+
+    #[test]
+    fn numbers_are_quantities() {
+        let limits = json!({"resources": {"limits": {"cpu": 1, "memory": 0.5}}});
+        let limits = strict::<Container>("c", &limits).unwrap().resources.unwrap().limits.unwrap();
+        assert_eq!((&*limits["cpu"].0, &*limits["memory"].0), ("1", "0.5"));
+    }
+}

@@ -1,0 +1,143 @@
+//! An operator's process, from its flags to its exit.
+
+use crate::{
+    Reconciler, client,
+    controller::{self, Kind, Shared},
+    flags::{Command, Flags, LogFormat},
+    leader::Elector,
+    metrics::METRICS,
+    probes::{self, Readiness},
+};
+use anyhow::Context;
+use clap::{CommandFactory, FromArgMatches};
+use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
+
+/// How long passes under way get to finish after SIGTERM.
+const DRAIN_LIMIT: Duration = Duration::from_secs(15);
+
+pub struct Operator {
+    name: &'static str,
+    kinds: Vec<Arc<Kind>>,
+}
+
+impl Operator {
+    /// `name` is also the field manager and the Lease's name, so it must not change.
+    pub fn new(name: &'static str) -> Self {
+        Self { name, kinds: Vec::new() }
+    }
+
+    #[must_use]
+    pub fn kind(mut self, reconciler: impl Reconciler) -> Self {
+        self.kinds.push(Arc::new(Kind::new(self.name, reconciler)));
+        self
+    }
+
+    pub fn run(self) -> ExitCode {
+        let about = "Runs the operator against the cluster that it is in, or the one in KUBECONFIG";
+        let matches = Flags::command().name(self.name).about(about).get_matches();
+        let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        start_logging(&flags);
+        let result = match flags.command {
+            Some(Command::Crds) => self.print_crds(),
+            None => self.run_to_end(flags),
+        };
+        match result {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(error) => {
+                tracing::error!("{error:#}");
+                ExitCode::FAILURE
+            }
+        }
+    }
+
+    fn print_crds(&self) -> anyhow::Result<()> {
+        for kind in &self.kinds {
+            write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&(kind.definition)())?)?;
+        }
+        Ok(())
+    }
+
+    fn run_to_end(&self, flags: Flags) -> anyhow::Result<()> {
+        // One thread keeps memory low, and means that no pass runs once `serve` has returned.
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let result = runtime.block_on(self.serve(flags));
+        runtime.shutdown_background();
+        result
+    }
+
+    async fn serve(&self, flags: Flags) -> anyhow::Result<()> {
+        let version = env!("CARGO_PKG_VERSION");
+        METRICS.build.with_label_values(&[self.name, version]).set(1);
+        let stop = stop_signal()?;
+        let client = client::connect().await?;
+        let listener = tokio::net::TcpListener::bind(flags.listen)
+            .await
+            .with_context(|| format!("could not listen on {}; see --listen", flags.listen))?;
+        tracing::info!(version, listen = %listener.local_addr()?, "starting {}", self.name);
+        let readiness = Readiness::default();
+        tokio::spawn(
+            axum::serve(listener, probes::router(readiness.clone(), self.kinds.clone())).into_future(),
+        );
+
+        let lease = flags.leader_elect.then(|| flags.lease_name(self.name));
+        let shared = Arc::new(Shared { client, flags, readiness, stop });
+        let Some(lease) = lease else { return self.work(&shared).await };
+        let mut elector = Elector::new(shared.client.clone(), lease, shared.readiness.clone());
+        if let Some(acquired) = shared.stop.run_until_cancelled(elector.acquire()).await {
+            tokio::select! {
+                biased;
+                lost = elector.hold(acquired) => return Err(lost.into()),
+                worked = self.work(&shared) => worked?,
+            }
+            elector.release().await;
+        }
+        Ok(())
+    }
+
+    /// Reconciles until told to stop. `Ok` means that no pass is left under way.
+    async fn work(&self, shared: &Arc<Shared>) -> anyhow::Result<()> {
+        let controllers = self.kinds.iter().map(|kind| controller::run(kind.clone(), shared.clone()));
+        let overdue = async {
+            shared.stop.cancelled().await;
+            tokio::time::sleep(DRAIN_LIMIT).await;
+        };
+        tokio::select! {
+            result = futures::future::try_join_all(controllers) => result.map(drop),
+            () = overdue => anyhow::bail!("passes were still under way after {DRAIN_LIMIT:?}; stopping anyway"),
+        }
+    }
+}
+
+fn stop_signal() -> anyhow::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let (mut signal, stop) = (signal(kind)?, stop.clone());
+        tokio::spawn(async move {
+            signal.recv().await;
+            tracing::info!("stopping");
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+fn start_logging(flags: &Flags) {
+    // kube logs the whole of a reply that it cannot decode, which may be a Secret.
+    let quiet = ["kube_client", "kube_runtime", "hyper_util", "rustls", "tower"];
+    let filter =
+        Targets::new().with_default(flags.log_level).with_targets(quiet.map(|t| (t, LevelFilter::OFF)));
+    let layer = fmt::layer().with_writer(std::io::stderr).with_target(false);
+    let layer = match flags.log_format {
+        LogFormat::Text => layer.boxed(),
+        LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).boxed(),
+    };
+    tracing_subscriber::registry().with(layer).with(filter).init();
+    std::panic::set_hook(Box::new(|panic| {
+        // The message is left out, as it may quote a credential.
+        tracing::error!(location = panic.location().map(ToString::to_string), "panicked");
+    }));
+}

@@ -1,0 +1,144 @@
+//! Applying the wanted children, and pruning the rest.
+
+use super::{Namespaced, Pass, fields, ownership::Tie};
+use crate::{Problem, Reason, controller::Target, names};
+use kube::{
+    ResourceExt,
+    api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions},
+};
+use serde_json::json;
+
+/// An object that lives and dies with the one being reconciled. For a claim, see [`Pass::keep`].
+#[derive(Clone, Debug)]
+pub struct Child {
+    resource: ApiResource,
+    object: DynamicObject,
+}
+
+impl Child {
+    pub fn new<K: Namespaced>(object: &K) -> Result<Self, Problem> {
+        let object = serde_json::from_value(serde_json::to_value(object)?)?;
+        Ok(Self { resource: ApiResource::erase::<K>(&()), object })
+    }
+
+    pub fn object(&self) -> &DynamicObject {
+        &self.object
+    }
+}
+
+impl Pass {
+    /// Makes `children`, in their order, the whole set of this object's children. Returns whether that
+    /// took a write.
+    pub async fn apply(&mut self, children: Vec<Child>) -> Result<bool, Problem> {
+        let (mut wanted, mut wrote) = (Vec::new(), false);
+        for Child { resource, object } in children {
+            let target = self.target(&resource, &object.name_any())?;
+            wrote |= self.apply_one(&target, object).await?;
+            wanted.push(target);
+        }
+        let unwanted: Vec<_> = {
+            let ledger = self.kind.ledger.lock();
+            ledger.owned(&self.key).filter(|target| !wanted.contains(target)).cloned().collect()
+        };
+        for target in unwanted {
+            wrote |= self.prune(&target).await?;
+        }
+        Ok(wrote)
+    }
+
+    /// Deletes a child that [`Pass::apply`] cannot know of, as an upstream operator made it.
+    pub async fn remove<K: Namespaced>(&mut self, name: &str) -> Result<(), Problem> {
+        self.prune(&self.target(&ApiResource::erase::<K>(&()), name)?).await.map(drop)
+    }
+
+    async fn apply_one(&self, target: &Target, mut object: DynamicObject) -> Result<bool, Problem> {
+        self.mark(&mut object.metadata);
+        object.metadata.owner_references = Some(vec![self.owner.clone()]);
+        let digest = names::digest(&object);
+        if self.kind.ledger.lock().is_verified(&self.key, target, &digest) {
+            return Ok(false);
+        }
+        self.kind.ledger.lock().set_verified(&self.key, target, None);
+        object.annotations_mut().insert(names::APPLIED.to_owned(), digest.clone());
+
+        let live = self.metadata(target).await?;
+        let mut version = None;
+        if let Some(live) = live {
+            let taken_over = self.take_over(target, &live).await?;
+            let last_applied = live.annotations.as_ref().and_then(|all| all.get(names::APPLIED));
+            if !taken_over
+                && last_applied == Some(&digest)
+                && fields::all_managed(&live, self.kind.operator, &serde_json::to_value(&object)?)
+            {
+                version = live.resource_version;
+            }
+            // A precondition: what is applied to must be what was just looked at.
+            object.metadata.uid = live.uid;
+        }
+        let write = version.is_none();
+        if write {
+            let (api, forced) = (self.untyped(target), PatchParams::apply(self.kind.operator).force());
+            let applied = api.patch_metadata(&target.name, &forced, &Patch::Apply(&object)).await;
+            version = applied.map_err(|error| self.refusal("apply", target, &error))?.resource_version();
+            tracing::info!("applied {}", self.title(target));
+        }
+        self.kind.ledger.lock().set_verified(&self.key, target, version.map(|version| (digest, version)));
+        Ok(write)
+    }
+
+    /// Readies an existing object for our apply, unless it is somebody else's. Returns whether that took
+    /// a write.
+    async fn take_over(&self, target: &Target, live: &ObjectMeta) -> Result<bool, Problem> {
+        let tie = self.tie(live);
+        if tie == Tie::None {
+            return Err(self.name_taken(target));
+        }
+        if live.deletion_timestamp.is_some() {
+            let message =
+                format!("{} is being deleted; it will be made again once it is gone.", self.title(target));
+            return Err(Problem::failed(Reason::NameTaken, message));
+        }
+        let mut changes = serde_json::Map::new();
+        if let Some(entries) = fields::take_over(live, self.kind.operator, self.kind.upstream_managers) {
+            changes.insert("managedFields".to_owned(), json!(entries));
+        }
+        if tie == Tie::Predecessor {
+            let others =
+                live.owner_references.iter().flatten().filter(|owner| owner.controller != Some(true));
+            changes.insert(
+                "ownerReferences".to_owned(),
+                others.chain([&self.owner]).map(|o| json!(o)).collect(),
+            );
+        }
+        if changes.is_empty() {
+            return Ok(false);
+        }
+        changes.insert("resourceVersion".to_owned(), json!(live.resource_version));
+        let patch = Patch::Merge(json!({"metadata": changes}));
+        let patched =
+            self.untyped(target).patch_metadata(&target.name, &PatchParams::default(), &patch).await;
+        patched.map(|_| true).map_err(|error| self.refusal("take over", target, &error))
+    }
+
+    async fn prune(&self, target: &Target) -> Result<bool, Problem> {
+        let is_child = |live: &ObjectMeta| matches!(self.tie(live), Tie::Child | Tie::Predecessor);
+        let live = self.metadata(target).await?;
+        let Some(live) = live.filter(|live| is_child(live) && live.deletion_timestamp.is_none()) else {
+            return Ok(false);
+        };
+        let unchanged = Preconditions { uid: live.uid, resource_version: live.resource_version };
+        let deleted = self
+            .untyped(target)
+            .delete_opt(&target.name, &DeleteParams::background().preconditions(unchanged))
+            .await;
+        deleted.map_err(|error| self.refusal("delete", target, &error))?;
+        self.kind.ledger.lock().set_verified(&self.key, target, None);
+        tracing::info!("deleted {}, which is no longer wanted", self.title(target));
+        Ok(true)
+    }
+
+    async fn metadata(&self, target: &Target) -> Result<Option<ObjectMeta>, Problem> {
+        let found = self.untyped(target).get_metadata_opt(&target.name).await;
+        Ok(found.map_err(|error| self.refusal("read", target, &error))?.map(|object| object.metadata))
+    }
+}

@@ -1,0 +1,38 @@
+//! Objects that outlive the one being reconciled: claims, and the Secrets that unlock them.
+//!
+//! They are marked, so that they are watched and found again, but never owned, replaced or pruned.
+
+use super::{Namespaced, Pass};
+use crate::Problem;
+use kube::{
+    ResourceExt,
+    api::{ApiResource, Patch, PatchParams, PostParams},
+};
+use serde_json::{Value, json};
+
+impl Pass {
+    /// Creates such an object. One that exists already is never overwritten.
+    pub async fn keep<K: Namespaced>(&self, mut object: K) -> Result<K, Problem> {
+        let target = self.target(&ApiResource::erase::<K>(&()), &object.name_any())?;
+        self.mark(object.meta_mut());
+        let params =
+            PostParams { field_manager: Some(self.kind.operator.to_owned()), ..PostParams::default() };
+        let created = self.typed().create(&params, &object).await;
+        let created = created.map_err(|error| self.refusal("create", &target, &error))?;
+        tracing::info!("created {}", self.title(&target));
+        Ok(created)
+    }
+
+    /// Marks `live` as ours and applies a merge patch to it, provided that it is still as it was read.
+    pub async fn amend<K: Namespaced>(&self, live: &K, mut patch: Value) -> Result<K, Problem> {
+        let target = self.target(&ApiResource::erase::<K>(&()), &live.name_any())?;
+        let mut meta = serde_json::from_value::<Option<_>>(patch["metadata"].take())?.unwrap_or_default();
+        self.mark(&mut meta);
+        meta.resource_version = live.resource_version();
+        patch["metadata"] = json!(meta);
+        let params =
+            PatchParams { field_manager: Some(self.kind.operator.to_owned()), ..PatchParams::default() };
+        let patched = self.typed().patch(&target.name, &params, &Patch::Merge(patch)).await;
+        patched.map_err(|error| self.refusal("update", &target, &error))
+    }
+}

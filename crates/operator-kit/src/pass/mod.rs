@@ -1,0 +1,148 @@
+//! What a reconciler can do during one pass.
+
+mod children;
+mod fields;
+mod kept;
+mod ownership;
+
+pub use children::Child;
+
+use crate::{
+    Notes, Problem, Reason,
+    client::api,
+    controller::{Key, Kind, Target},
+    metrics::{Gauge, Reading},
+    names,
+};
+use k8s_openapi::{NamespaceResourceScope, apimachinery::pkg::apis::meta::v1::OwnerReference};
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, ListParams, ObjectMeta},
+    core::Selector,
+};
+use serde::{Serialize, de::DeserializeOwned};
+use std::{fmt::Debug, sync::Arc, time::Duration};
+
+/// Shorter values occur in ordinary words, and masking them there would give them away.
+const SHORTEST_CONCEALED: usize = 6;
+
+/// A typed object in a namespace.
+pub trait Namespaced:
+    Resource<DynamicType = (), Scope = NamespaceResourceScope> + Serialize + DeserializeOwned + Clone + Debug
+{
+}
+
+impl<K> Namespaced for K where
+    K: Resource<DynamicType = (), Scope = NamespaceResourceScope>
+        + Serialize
+        + DeserializeOwned
+        + Clone
+        + Debug
+{
+}
+
+/// Reaches only the namespace of the object being reconciled, so no spec can aim it elsewhere.
+pub struct Pass {
+    pub notes: Notes,
+    pub(crate) gauges: Vec<Reading>,
+    pub(crate) again_within: Option<Duration>,
+    kind: Arc<Kind>,
+    client: Client,
+    key: Key,
+    owner: OwnerReference,
+    credentials: Vec<String>,
+}
+
+impl Pass {
+    pub(crate) fn new(kind: Arc<Kind>, client: Client, object: &DynamicObject) -> Self {
+        let key = Key::of(&object.metadata);
+        kind.ledger.lock().forget_reads(&key);
+        let owner = OwnerReference {
+            api_version: kind.resource.api_version.clone(),
+            kind: kind.resource.kind.clone(),
+            name: key.name.clone(),
+            uid: object.uid().unwrap_or_default(),
+            controller: Some(true),
+            block_owner_deletion: Some(true),
+        };
+        let (notes, gauges, credentials) = Default::default();
+        Self { notes, gauges, again_within: None, kind, client, key, owner, credentials }
+    }
+
+    /// Reads an object afresh. A later change to it wakes this one, if its kind's watch covers it.
+    pub async fn get<K: Namespaced>(&self, name: &str) -> Result<Option<K>, Problem> {
+        let target = self.target(&ApiResource::erase::<K>(&()), name)?;
+        self.typed().get_opt(name).await.map_err(|error| self.refusal("read", &target, &error))
+    }
+
+    pub async fn list<K: Namespaced>(&self, selector: &Selector) -> Result<Vec<K>, Problem> {
+        let found = self.typed().list(&ListParams::default().labels_from(selector)).await;
+        found
+            .map(|list| list.items)
+            .map_err(|error| Problem::from_api(&format!("list {}", K::plural(&())), &error))
+    }
+
+    /// Masks a credential wherever a message of this pass would quote it.
+    pub fn conceal(&mut self, credential: &str) {
+        if credential.trim().len() >= SHORTEST_CONCEALED {
+            self.credentials.push(credential.trim().to_owned());
+            self.credentials.sort_by_key(|credential| std::cmp::Reverse(credential.len()));
+        }
+    }
+
+    /// Publishes a reading about this object, labelled with its kind, namespace and name too.
+    pub fn gauge(&mut self, gauge: &'static Gauge, labels: &[(&'static str, &str)], value: f64) {
+        let labels = labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
+        self.gauges.push(Reading { gauge, labels, value });
+    }
+
+    /// Asks for another pass before the resync, for what no watch will announce.
+    pub fn again_within(&mut self, delay: Duration) {
+        self.again_within = Some(self.again_within.map_or(delay, |earlier| earlier.min(delay)));
+    }
+
+    pub(crate) fn redact(&self, message: &str) -> String {
+        self.credentials
+            .iter()
+            .fold(message.to_owned(), |message, credential| message.replace(credential, "***"))
+    }
+
+    /// Lets the watches find an object, and trace it to the one being reconciled.
+    pub(crate) fn mark(&self, meta: &mut ObjectMeta) {
+        meta.labels.get_or_insert_default().insert(names::OWNER_KIND.to_owned(), self.kind.label());
+        meta.annotations.get_or_insert_default().insert(names::OWNER.to_owned(), self.key.name.clone());
+    }
+
+    /// Also notes that this object depends on the target.
+    fn target(&self, resource: &ApiResource, name: &str) -> Result<Target, Problem> {
+        let Some(watch) = self.kind.watches.iter().position(|watch| watch.resource == *resource) else {
+            let message =
+                format!("The operator uses {} without watching them. This is a bug.", resource.plural);
+            return Err(Problem::failed(Reason::InternalError, message));
+        };
+        // The name becomes part of a URL.
+        if !names::is_object_name(name) {
+            let message = format!("{name:?} cannot be the name of a {}.", resource.kind);
+            return Err(Problem::stalled(Reason::InvalidSpec, message));
+        }
+        let target = Target { watch, name: name.to_owned() };
+        self.kind.ledger.lock().note_read(&self.key, &target);
+        Ok(target)
+    }
+
+    fn title(&self, target: &Target) -> String {
+        format!("{} {}", self.kind.watches[target.watch].resource.kind, target.name)
+    }
+
+    fn refusal(&self, verb: &str, target: &Target, error: &kube::Error) -> Problem {
+        Problem::from_api(&format!("{verb} {}", self.title(target)), error)
+    }
+
+    fn typed<K: Namespaced>(&self) -> Api<K> {
+        Api::namespaced(self.client.clone(), &self.key.namespace)
+    }
+
+    fn untyped(&self, target: &Target) -> Api<DynamicObject> {
+        api(&self.client, &self.kind.watches[target.watch].resource, &self.key.namespace)
+    }
+}

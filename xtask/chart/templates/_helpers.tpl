@@ -1,0 +1,32 @@
+{{- define "operator.fullname" -}}
+{{- $joined := ternary .Release.Name (printf "%s-%s" .Release.Name .Chart.Name) (contains .Chart.Name .Release.Name) -}}
+{{- .Values.fullnameOverride | default $joined | trunc 63 | trimSuffix "-" -}}
+{{- end }}
+
+{{- define "operator.serviceAccount" -}}
+{{- if .Values.serviceAccount.create -}}
+{{- .Values.serviceAccount.name | default (include "operator.fullname" .) -}}
+{{- else -}}
+{{- required "serviceAccount.name is needed when serviceAccount.create is false" .Values.serviceAccount.name -}}
+{{- end -}}
+{{- end }}
+
+{{- define "operator.selector" -}}
+app.kubernetes.io/name: {{ .Chart.Name }}
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* Takes the root and a map of further labels. The selector's labels cannot be overridden. */}}
+{{- define "operator.labels" -}}
+{{- $root := first . -}}
+{{- $standard := dict "app.kubernetes.io/version" $root.Chart.AppVersion "app.kubernetes.io/managed-by" $root.Release.Service -}}
+{{- merge (include "operator.selector" $root | fromYaml) (last . | default dict) ($root.Values.commonLabels | default dict) $standard | toYaml -}}
+{{- end }}
+
+{{/* Takes the same. */}}
+{{- define "operator.metadata" -}}
+name: {{ include "operator.fullname" (first .) | quote }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "operator.labels" . | nindent 2 }}
+{{- end }}

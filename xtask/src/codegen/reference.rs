@@ -1,0 +1,54 @@
+//! The API reference: a table of fields for each kind.
+
+use serde_json::Value;
+
+pub fn page(operator: &str, crds: &[Value]) -> String {
+    let mut page = format!("# API of {operator}\n");
+    for spec in crds.iter().map(|crd| &crd["spec"]) {
+        for version in spec["versions"].as_array().into_iter().flatten() {
+            let schema = &version["schema"]["openAPIV3Schema"];
+            let [kind, group, version, about] =
+                [&spec["names"]["kind"], &spec["group"], &version["name"], &schema["description"]].map(text);
+            page += &format!(
+                "\n## {kind}\n\n`{group}/{version}`. {about}\n\n| Field | Type | Meaning |\n|---|---|---|\n"
+            );
+            rows("", schema, &mut page);
+        }
+    }
+    page
+}
+
+fn rows(path: &str, schema: &Value, page: &mut String) {
+    for (name, field) in schema["properties"].as_object().into_iter().flatten() {
+        let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|n| n == name));
+        let required = if is_required { ", required" } else { "" };
+        *page +=
+            &format!("| `{path}{name}` | {}{required} | {} |\n", type_of(field), text(&field["description"]));
+        rows(&format!("{path}{name}."), field, page);
+        rows(&format!("{path}{name}[]."), &field["items"], page);
+    }
+}
+
+fn type_of(field: &Value) -> String {
+    if let Some(choices) = field["enum"].as_array() {
+        return choices
+            .iter()
+            .filter_map(Value::as_str)
+            .map(|c| format!("`{c}`"))
+            .collect::<Vec<_>>()
+            .join(" or ");
+    }
+    match field["type"].as_str() {
+        Some("array") => format!("list of {}", type_of(&field["items"])),
+        _ if field["additionalProperties"].is_object() => {
+            format!("map of {}", type_of(&field["additionalProperties"]))
+        }
+        Some(type_) => type_.to_owned(),
+        None if field["x-kubernetes-int-or-string"] == true => "integer or string".to_owned(),
+        None => "object".to_owned(),
+    }
+}
+
+fn text(value: &Value) -> String {
+    value.as_str().unwrap_or_default().replace('\n', " ").replace('|', "\\|")
+}

@@ -1,0 +1,125 @@
+//! Writes a one-layer image as an archive that Docker, containerd and OCI tools all read.
+//!
+//! It holds no times, so the same files give the same digest.
+
+use crate::cargo;
+use anyhow::Result;
+use flate2::{Compression, write::GzEncoder};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+/// Mode and content, by path.
+type Files = BTreeMap<String, (u32, Vec<u8>)>;
+
+pub struct Image {
+    name: String,
+    files: Files,
+    config: Value,
+}
+
+impl Image {
+    pub fn new(name: String) -> Self {
+        Self { name, files: Files::new(), config: json!({"Env": []}) }
+    }
+
+    /// Adds the entrypoint.
+    pub fn program(mut self, path: &str, content: Vec<u8>) -> Self {
+        self.files.insert(path.trim_start_matches('/').to_owned(), (0o755, content));
+        self.config["Entrypoint"] = json!([path]);
+        self
+    }
+
+    pub fn arguments(mut self, arguments: &[&str]) -> Self {
+        self.config["Cmd"] = json!(arguments);
+        self
+    }
+
+    pub fn file(mut self, path: &str, content: Vec<u8>) -> Self {
+        self.files.insert(path.trim_start_matches('/').to_owned(), (0o644, content));
+        self
+    }
+
+    pub fn user(mut self, user: &str) -> Self {
+        self.config["User"] = json!(user);
+        self
+    }
+
+    pub fn env(mut self, variables: &[&str]) -> Self {
+        self.config["Env"] = json!(variables);
+        self
+    }
+
+    /// Writes `target/images/<stem>.tar`.
+    pub fn save(&self, stem: &str) -> Result<PathBuf> {
+        let folder = cargo::target_dir().join("images");
+        fs::create_dir_all(&folder)?;
+        let path = folder.join(format!("{stem}.tar"));
+        fs::write(&path, self.archive()?)?;
+        Ok(path)
+    }
+
+    fn archive(&self) -> Result<Vec<u8>> {
+        let mut files = Files::new();
+        let mut blob = |media_type: &str, content: Vec<u8>| {
+            let (hash, size) = (hex::encode(Sha256::digest(&content)), content.len());
+            let path = format!("blobs/sha256/{hash}");
+            files.insert(path.clone(), (0o644, content));
+            let media_type = format!("application/vnd.oci.image.{media_type}");
+            (json!({"mediaType": media_type, "digest": format!("sha256:{hash}"), "size": size}), path)
+        };
+        let layer = tar(&self.files)?;
+        let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
+        gzip.write_all(&layer)?;
+        let config = json!({
+            "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "os": "linux",
+            "config": self.config,
+            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", hex::encode(Sha256::digest(&layer)))]},
+        });
+        let (layer, layer_path) = blob("layer.v1.tar+gzip", gzip.finish()?);
+        let (config, config_path) = blob("config.v1+json", config.to_string().into());
+        let media_type = "application/vnd.oci.image.manifest.v1+json";
+        let manifest =
+            json!({"schemaVersion": 2, "mediaType": media_type, "config": config, "layers": [layer]});
+        let (mut manifest, _) = blob("manifest.v1+json", manifest.to_string().into());
+        manifest["annotations"] = json!({"org.opencontainers.image.ref.name": self.name});
+        for (path, content) in [
+            ("oci-layout", json!({"imageLayoutVersion": "1.0.0"})),
+            ("index.json", json!({"schemaVersion": 2, "manifests": [manifest]})),
+            (
+                "manifest.json",
+                json!([{"Config": config_path, "RepoTags": [self.name], "Layers": [layer_path]}]),
+            ),
+        ] {
+            files.insert(path.to_owned(), (0o644, content.to_string().into()));
+        }
+        tar(&files)
+    }
+}
+
+fn tar(files: &Files) -> Result<Vec<u8>> {
+    let mut archive = tar::Builder::new(Vec::new());
+    let mut append = |path: &Path, type_, mode, content: &[u8]| {
+        let mut header = tar::Header::new_ustar();
+        header.set_entry_type(type_);
+        header.set_mode(mode);
+        header.set_uid(0);
+        header.set_gid(0);
+        header.set_size(content.len() as u64);
+        archive.append_data(&mut header, path, content)
+    };
+    let folders: BTreeSet<_> = files.keys().flat_map(|path| Path::new(path).ancestors().skip(1)).collect();
+    for folder in folders.into_iter().filter(|folder| !folder.as_os_str().is_empty()) {
+        append(folder, tar::EntryType::Directory, 0o755, &[])?;
+    }
+    for (path, (mode, content)) in files {
+        append(Path::new(path), tar::EntryType::Regular, *mode, content)?;
+    }
+    Ok(archive.into_inner()?)
+}

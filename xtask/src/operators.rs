@@ -1,0 +1,51 @@
+//! The operators of this workspace.
+
+use crate::{cargo, programs::Program};
+use std::path::PathBuf;
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub struct Operator {
+    pub name: &'static str,
+    pub description: &'static str,
+    /// What its examples and scenarios run.
+    pub programs: &'static [Program],
+    /// A Service of its examples, with the port's name, and a path there that the demo shows.
+    pub health: (&'static str, &'static str),
+}
+
+pub static ALL: &[Operator] = &[Operator {
+    name: "headscale",
+    description: "Runs Headscale control servers from manifests",
+    programs: &[Program::Headscale, Program::BusyBox],
+    health: ("tailnet-grpc:server", "/health"),
+}];
+
+impl Operator {
+    /// The name of its package, binary, image and chart.
+    pub fn package(&self) -> String {
+        format!("{}-operator", self.name)
+    }
+
+    /// `.invalid` is reserved, so no stranger can ever serve this name.
+    pub fn repository(&self) -> String {
+        format!("deckhand.invalid/{}", self.package())
+    }
+
+    pub fn chart(&self) -> PathBuf {
+        cargo::root().join("charts").join(self.package())
+    }
+}
+
+pub fn named(name: &str) -> Result<&'static Operator, String> {
+    ALL.iter().find(|operator| operator.name == name || operator.package() == name).ok_or_else(|| {
+        format!(
+            "the operators are: {}",
+            ALL.iter().map(|operator| operator.name).collect::<Vec<_>>().join(", ")
+        )
+    })
+}
+
+pub fn or_all(chosen: Vec<&'static Operator>) -> Vec<&'static Operator> {
+    if chosen.is_empty() { ALL.iter().collect() } else { chosen }
+}

@@ -1,0 +1,54 @@
+//! Images of the programs that examples and scenarios run, for clusters that cannot pull them.
+
+use crate::{cargo, image::Image, tools};
+use anyhow::{Context, Result};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+const HEADSCALE_RELEASES: [&str; 7] = ["0.23.0", "0.24.3", "0.25.1", "0.26.1", "0.27.1", "0.28.0", "0.29.2"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Program {
+    Headscale,
+    /// A client inside the cluster.
+    BusyBox,
+}
+
+impl Program {
+    /// Archives under upstream's image names, and what is in them. `binaries` is a folder of real ones.
+    pub fn pack(self, binaries: Option<&Path>) -> Result<(Vec<PathBuf>, String)> {
+        match self {
+            Self::Headscale => headscale(binaries),
+            Self::BusyBox => Ok((vec![busybox("busybox:1.37.0")?], "real, Debian's build".to_owned())),
+        }
+    }
+}
+
+/// It sleeps unless told otherwise, so that it can hold a pod's namespaces too.
+pub fn busybox(name: &str) -> Result<PathBuf> {
+    let binary = fs::read(tools::BUSYBOX.path()?)?;
+    Image::new(name.to_owned())
+        .program("/bin/busybox", binary)
+        .arguments(&["sleep", "inf"])
+        .env(&["PATH=/bin"])
+        .save(&name.replace(['/', ':'], "-"))
+}
+
+/// Laid out like the official image: no shell, no user, and the program in `/ko-app`.
+fn headscale(binaries: Option<&Path>) -> Result<(Vec<PathBuf>, String)> {
+    let stand_in = binaries.is_none().then(|| cargo::build_static("headscale-stand-in")).transpose()?;
+    let pack = |release: &&str| {
+        let real = || binaries.map(|folder| folder.join(format!("headscale-{release}")));
+        let path = stand_in.clone().or_else(real).unwrap_or_default();
+        let binary = fs::read(&path).with_context(|| format!("could not read {}", path.display()))?;
+        Image::new(format!("headscale/headscale:{release}"))
+            .program("/ko-app/headscale", binary)
+            .env(&["PATH=/ko-app", &format!("STAND_IN_RELEASE={release}")])
+            .save(&format!("headscale-{release}"))
+    };
+    let what = binaries
+        .map_or("a STAND-IN, not the real program".to_owned(), |b| format!("real, from {}", b.display()));
+    Ok((HEADSCALE_RELEASES.iter().map(pack).collect::<Result<_>>()?, what))
+}

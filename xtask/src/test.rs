@@ -1,0 +1,78 @@
+//! `cargo xtask test` and `cargo xtask e2e`
+//!
+//! Tests that need a cluster are marked as ignored, so that plain `cargo test` reports them as not run.
+
+use crate::{
+    cargo,
+    cluster::{Cluster, ClusterOptions},
+    install::Installation,
+    operators::{self, Operator},
+    shell::{Run, step},
+    tools::{HELM, KUBECTL},
+};
+use anyhow::Result;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Tier {
+    Unit,
+    Api,
+    E2e,
+}
+
+pub fn run(only: Option<Tier>, filter: Option<&str>, options: &ClusterOptions) -> Result<()> {
+    let wants = |tier| only.is_none_or(|only| only == tier);
+    if wants(Tier::E2e) {
+        // Better to hear of a missing prerequisite before the long steps.
+        options.backend()?;
+    }
+    cargo::build_for_tests()?;
+    if wants(Tier::Unit) {
+        step("Unit tests");
+        cargo::command().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter).run()?;
+    }
+    if wants(Tier::Api) {
+        let cluster = Cluster::control_plane()?;
+        step("API tests. etcd, API server and controller-manager: real. No pods run.");
+        scenarios(&cluster, "api", filter)?;
+    }
+    if wants(Tier::E2e) {
+        end_to_end(&operators::or_all(Vec::new()), filter, options)?;
+    }
+    Ok(())
+}
+
+pub fn e2e(operators: &[&Operator], options: &ClusterOptions) -> Result<()> {
+    options.backend()?;
+    cargo::build_for_tests()?;
+    end_to_end(
+        operators,
+        operators.iter().map(|operator| format!("{}::", operator.name.replace('-', "_"))),
+        options,
+    )
+}
+
+fn end_to_end(
+    operators: &[&Operator],
+    filters: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>,
+    options: &ClusterOptions,
+) -> Result<()> {
+    let installation = Installation::start("e2e", operators, options)?;
+    let result = scenarios(&installation.cluster, "pods", filters);
+    step(&installation.summary);
+    result
+}
+
+fn scenarios(
+    cluster: &Cluster,
+    target: &str,
+    filters: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>,
+) -> Result<()> {
+    cargo::prepare(&mut cluster.command(cargo::program()))
+        .args(["test", "--frozen", "--workspace", "--test", target, "--", "--ignored"])
+        .args(filters)
+        // They mostly wait, so more can run than there are cores.
+        .env("RUST_TEST_THREADS", std::env::var_os("RUST_TEST_THREADS").unwrap_or_else(|| "5".into()))
+        .env("DECKHAND_TEST_KUBECTL", KUBECTL.path()?)
+        .env("DECKHAND_TEST_HELM", HELM.path()?)
+        .run()
+}

@@ -1,0 +1,193 @@
+//! Other people's programs, at pinned versions, in a cache that all checkouts share.
+
+use crate::shell::{Run, step};
+use anyhow::{Context, Result, bail};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+const KUBERNETES: &str = "1.34.3";
+const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+#[derive(Clone, Copy)]
+enum Source {
+    CondaForge,
+    /// Unpacked from Debian 13, not installed. Debian's own revision of the version may move.
+    Debian,
+    GoModule,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tool {
+    source: Source,
+    package: &'static str,
+    version: &'static str,
+    /// Where its program is, within the package.
+    file: &'static str,
+}
+
+const fn tool(source: Source, package: &'static str, version: &'static str, file: &'static str) -> Tool {
+    Tool { source, package, version, file }
+}
+
+const fn kubernetes(file: &'static str) -> Tool {
+    tool(Source::CondaForge, "kubernetes-server", KUBERNETES, file)
+}
+
+pub const KUBECTL: Tool = tool(Source::CondaForge, "kubernetes-client", KUBERNETES, "bin/kubectl");
+pub const API_SERVER: Tool = kubernetes("bin/kube-apiserver");
+pub const CONTROLLER_MANAGER: Tool = kubernetes("bin/kube-controller-manager");
+pub const SCHEDULER: Tool = kubernetes("bin/kube-scheduler");
+pub const KUBELET: Tool = kubernetes("bin/kubelet");
+pub const KUBE_PROXY: Tool = kubernetes("bin/kube-proxy");
+pub const HELM: Tool = tool(Source::CondaForge, "kubernetes-helm", "4.2.0", "bin/helm");
+pub const COREDNS: Tool = tool(Source::CondaForge, "coredns", "1.8.4", "bin/coredns");
+pub const CNI_BRIDGE: Tool = tool(Source::CondaForge, "cni-plugins", "1.3.0", "lib/cni/bridge");
+pub const RUNC: Tool = tool(Source::CondaForge, "runc", "1.4.1", "bin/runc");
+pub const CRANE: Tool = tool(Source::CondaForge, "crane", "0.21.6", "bin/crane");
+/// conda-forge has only 3.4, which cannot serve this API server's streaming lists.
+pub const ETCD: Tool = tool(Source::Debian, "etcd-server", "3.5.16", "usr/bin/etcd");
+pub const CONTAINERD: Tool = tool(Source::Debian, "containerd", "1.7.24", "usr/bin/containerd");
+pub const CTR: Tool = Tool { file: "usr/bin/ctr", ..CONTAINERD };
+pub const BUSYBOX: Tool = tool(Source::Debian, "busybox-static", "1:1.37.0", "usr/bin/busybox");
+pub const KIND: Tool = tool(Source::GoModule, "sigs.k8s.io/kind", "0.30.0", "bin/kind");
+
+impl Tool {
+    pub fn command(self) -> Result<Command> {
+        Ok(Command::new(self.path()?))
+    }
+
+    /// Installs it if need be. Where its package manager is missing, one on `PATH` has to do.
+    pub fn path(self) -> Result<PathBuf> {
+        let name = self.file.rsplit('/').next().unwrap_or_default();
+        let cache = cache()?;
+        let home = cache.join(format!("{}-{}", self.package, self.version).replace(['/', ':'], "_"));
+        let complete = home.join(".complete");
+        if complete.exists() {
+            return Ok(home.join(self.file));
+        }
+        if let Some(remedy) = self.source.missing() {
+            return which::which(name).ok().with_context(|| {
+                format!("{name} {} is missing: {remedy}, or put {name} on PATH", self.version)
+            });
+        }
+        fs::create_dir_all(&cache)?;
+        let lock = fs::File::create(cache.join("lock"))?;
+        lock.lock()?;
+        if !complete.exists() {
+            step(format!("Installing {} {} into {}", self.package, self.version, cache.display()));
+            if home.exists() {
+                fs::remove_dir_all(&home)?;
+            }
+            self.install(&home)?;
+            fs::write(complete, "")?;
+        }
+        Ok(home.join(self.file))
+    }
+
+    fn install(self, home: &Path) -> Result<()> {
+        let Self { package, version, .. } = self;
+        match self.source {
+            Source::CondaForge => Command::new("micromamba")
+                .args([
+                    "create",
+                    "--yes",
+                    "--quiet",
+                    "--override-channels",
+                    "--channel=conda-forge",
+                    "--prefix",
+                ])
+                .arg(home)
+                .arg(format!("{package}={version}"))
+                .read()
+                .map(drop),
+            Source::GoModule => Command::new("go")
+                .arg("install")
+                .arg(format!("{package}@v{version}"))
+                .env("GOBIN", home.join("bin"))
+                .read()
+                .map(drop),
+            Source::Debian => unpack_from_debian(&format!("{package}={version}*"), home),
+        }
+    }
+}
+
+impl Source {
+    /// What to do if this source cannot be used here.
+    fn missing(self) -> Option<&'static str> {
+        let lacks = |program| which::which(program).is_err();
+        match self {
+            Self::CondaForge => lacks("micromamba").then_some("install micromamba (https://mamba.readthedocs.io)"),
+            Self::GoModule => lacks("go").then_some("install Go (https://go.dev/doc/install)"),
+            Self::Debian => (lacks("apt-get") || !Path::new(DEBIAN_KEYRING).exists() || debian_mirror().is_none())
+                .then_some("install apt and debian-archive-keyring and set DECKHAND_DEBIAN_MIRROR to a Debian mirror's URL"),
+        }
+    }
+}
+
+fn cache() -> Result<PathBuf> {
+    let base =
+        env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(base.context("set HOME or XDG_CACHE_HOME, for the tools' cache")?.join("deckhand"))
+}
+
+fn debian_mirror() -> Option<String> {
+    env::var("DECKHAND_DEBIAN_MIRROR").ok().or_else(|| {
+        let targets = Command::new("apt-get")
+            .args(["indextargets", "--no-release-info", "--format=$(REPO_URI)"])
+            .read();
+        let is_debians_own = |uri: &&str| uri.ends_with("/debian/") && uri.matches('/').count() == 4;
+        targets.ok()?.lines().find(is_debians_own).map(str::to_owned)
+    })
+}
+
+/// Uses package lists of its own, so it needs no root and leaves the system's as they are.
+fn unpack_from_debian(package: &str, home: &Path) -> Result<()> {
+    let work = tempfile::tempdir()?;
+    let dir = work.path().display();
+    let mirror = debian_mirror().context("found no Debian mirror")?;
+    fs::create_dir_all(work.path().join("lists/partial"))?;
+    fs::write(
+        work.path().join("sources.list"),
+        format!("deb [signed-by={DEBIAN_KEYRING}] {mirror} trixie main\n"),
+    )?;
+    let options = [
+        format!("-oDir::Etc::SourceList={dir}/sources.list"),
+        "-oDir::Etc::SourceParts=-".to_owned(),
+        format!("-oDir::State::Lists={dir}/lists"),
+        format!("-oDir::Cache={dir}"),
+    ];
+    Command::new("apt-get").arg("update").args(&options).read()?;
+    Command::new("apt-get").args(["download", package]).args(&options).current_dir(&work).read()?;
+    let mut files = fs::read_dir(&work)?.flatten().map(|entry| entry.path());
+    let archive =
+        files.find(|path| path.extension().is_some_and(|e| e == "deb")).context("apt downloaded nothing")?;
+    Command::new("dpkg-deb").arg("--extract").arg(archive).arg(home).read().map(drop)
+}
+
+/// For programs that must match the running kernel and libc. Takes each with its Debian package.
+pub fn require_system(programs: &[(&str, &str)]) -> Result<()> {
+    let missing = programs.iter().filter(|(program, _)| which::which(program).is_err());
+    let packages: Vec<_> = missing.map(|(_, package)| *package).collect();
+    if packages.is_empty() {
+        return Ok(());
+    }
+    if which::which("apt-get").is_err() {
+        bail!("install {} with your package manager", packages.join(", "));
+    }
+    step(format!("Installing {} with apt", packages.join(", ")));
+    Command::new("apt-get").arg("update").read()?;
+    let mut install = Command::new("apt-get");
+    install.args(["install", "--yes", "--no-install-recommends"]).args(packages);
+    install.env("DEBIAN_FRONTEND", "noninteractive").read().map(drop)
+}
+
+/// `PATH`, with the folders of these tools in front.
+pub fn path_with(tools: &[Tool]) -> Result<std::ffi::OsString> {
+    let folders = tools.iter().map(|tool| Ok(tool.path()?.with_file_name(""))).collect::<Result<Vec<_>>>()?;
+    Ok(env::join_paths(
+        folders.into_iter().chain(env::split_paths(&env::var_os("PATH").unwrap_or_default())),
+    )?)
+}
