@@ -53,6 +53,7 @@ pub enum Reason {
     Rejected,
     MissingReference,
     NameTaken,
+    ChildTerminating,
     Forbidden,
     ApiError,
     Conflict,

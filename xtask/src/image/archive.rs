@@ -1,4 +1,4 @@
-//! Writes a one-layer image as an archive that Docker, containerd and OCI tools all read.
+//! Writes a one-layer image in the format of `docker save`, which containerd and crane read too.
 //!
 //! It holds no times, so the same files give the same digest.
 
@@ -65,14 +65,6 @@ impl Image {
     }
 
     fn archive(&self) -> Result<Vec<u8>> {
-        let mut files = Files::new();
-        let mut blob = |media_type: &str, content: Vec<u8>| {
-            let (hash, size) = (hex::encode(Sha256::digest(&content)), content.len());
-            let path = format!("blobs/sha256/{hash}");
-            files.insert(path.clone(), (0o644, content));
-            let media_type = format!("application/vnd.oci.image.{media_type}");
-            (json!({"mediaType": media_type, "digest": format!("sha256:{hash}"), "size": size}), path)
-        };
         let layer = tar(&self.files)?;
         let mut gzip = GzEncoder::new(Vec::new(), Compression::default());
         gzip.write_all(&layer)?;
@@ -82,24 +74,14 @@ impl Image {
             "config": self.config,
             "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", hex::encode(Sha256::digest(&layer)))]},
         });
-        let (layer, layer_path) = blob("layer.v1.tar+gzip", gzip.finish()?);
-        let (config, config_path) = blob("config.v1+json", config.to_string().into());
-        let media_type = "application/vnd.oci.image.manifest.v1+json";
         let manifest =
-            json!({"schemaVersion": 2, "mediaType": media_type, "config": config, "layers": [layer]});
-        let (mut manifest, _) = blob("manifest.v1+json", manifest.to_string().into());
-        manifest["annotations"] = json!({"org.opencontainers.image.ref.name": self.name});
-        for (path, content) in [
-            ("oci-layout", json!({"imageLayoutVersion": "1.0.0"})),
-            ("index.json", json!({"schemaVersion": 2, "manifests": [manifest]})),
-            (
-                "manifest.json",
-                json!([{"Config": config_path, "RepoTags": [self.name], "Layers": [layer_path]}]),
-            ),
-        ] {
-            files.insert(path.to_owned(), (0o644, content.to_string().into()));
-        }
-        tar(&files)
+            json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar.gz"]}]);
+        let files = [
+            ("config.json", config.to_string().into()),
+            ("layer.tar.gz", gzip.finish()?),
+            ("manifest.json", manifest.to_string().into()),
+        ];
+        tar(&files.map(|(path, content)| (path.to_owned(), (0o644, content))).into())
     }
 }
 

@@ -18,8 +18,9 @@ fn planned(name: &str, spec: Value) -> Result<Value, Problem> {
     Ok(all)
 }
 
-fn snapshot(spec: Value) -> String {
-    serde_saphyr::to_string(&planned("mesh", spec).unwrap()).unwrap()
+fn check_snapshot(name: &str, spec: Value) {
+    let plan = serde_saphyr::to_string(&planned("mesh", spec).unwrap()).unwrap();
+    insta::assert_snapshot!(name, plan);
 }
 
 fn ingress_paths(spec: Value) -> Vec<String> {
@@ -43,24 +44,27 @@ fn rule(host: &str, path: &str, service: &str) -> Value {
 
 #[test]
 fn an_empty_spec() {
-    insta::assert_snapshot!(snapshot(json!({})));
+    check_snapshot("an_empty_spec", json!({}));
 }
 
 #[test]
 fn every_field() {
-    insta::assert_snapshot!(snapshot(json!({
-        "version": "0.28.0", "host": "hs.example.com", "debug": true, "image": "mirror.example.com/headscale",
-        "issuer": "acme", "issuerKind": "ClusterIssuer", "grpcServiceName": "mesh-admin", "exposeAdminAPI": true,
-        "ingress": {"metadata": {"name": "other", "annotations": {"a": "b"}}, "spec": {"ingressClassName": "traefik"}},
-        "storage": {"size": "5Gi", "storageClassName": "fast"},
-        "service": {"type": "LoadBalancer", "annotations": {"c": "d"}},
-        "config": {"log_level": "warn", "derp": {"urls": [], "paths": ["/derp/map.yaml"], "server": {"enabled": true}},
-            "oidc": {"issuer": "https://id.example.com", "client_id": "mesh", "client_secret": "hunter22"}},
-        "podTemplate": {"spec": {
-            "containers": [{"name": "headscale", "resources": {"limits": {"cpu": 1}},
-                "volumeMounts": [{"name": "derp", "mountPath": "/derp"}]}],
-            "volumes": [{"name": "derp", "configMap": {"name": "derp-map"}}]}},
-    })));
+    check_snapshot(
+        "every_field",
+        json!({
+            "version": "0.28.0", "host": "hs.example.com", "debug": true, "image": "mirror.example.com/headscale",
+            "issuer": "acme", "issuerKind": "ClusterIssuer", "grpcServiceName": "mesh-admin", "exposeAdminAPI": true,
+            "ingress": {"metadata": {"name": "other", "annotations": {"a": "b"}}, "spec": {"ingressClassName": "traefik"}},
+            "storage": {"size": "5Gi", "storageClassName": "fast"},
+            "service": {"type": "LoadBalancer", "annotations": {"c": "d"}},
+            "config": {"log_level": "warn", "derp": {"urls": [], "paths": ["/derp/map.yaml"], "server": {"enabled": true}},
+                "oidc": {"issuer": "https://id.example.com", "client_id": "mesh", "client_secret": "hunter22"}},
+            "podTemplate": {"spec": {
+                "containers": [{"name": "headscale", "resources": {"limits": {"cpu": 1}},
+                    "volumeMounts": [{"name": "derp", "mountPath": "/derp"}]}],
+                "volumes": [{"name": "derp", "configMap": {"name": "derp-map"}}]}},
+        }),
+    );
 }
 
 #[test]

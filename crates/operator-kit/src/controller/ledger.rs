@@ -37,6 +37,14 @@ pub(crate) struct Target {
     pub name: String,
 }
 
+/// A child that was found to be as wanted.
+pub(crate) struct Verified {
+    pub digest: String,
+    pub version: String,
+    /// Whether our write made this version. Only then is its watch event no news.
+    pub written: bool,
+}
+
 /// What is known of one object of the shard.
 #[derive(Default)]
 pub(crate) struct Record {
@@ -48,8 +56,7 @@ pub(crate) struct Record {
     pub standing: Option<Standing>,
     pub races: u8,
     pub gauges: Vec<Reading>,
-    /// Children found to be as wanted: the digest of what was wanted, and their version then.
-    pub verified: Vec<(Target, String, String)>,
+    verified: Vec<(Target, Verified)>,
     reads: Vec<Target>,
 }
 
@@ -104,7 +111,7 @@ impl Ledger {
             self.sightings.entry(key(owner)).or_default().push((target.clone(), version.to_owned()));
         }
         let is_our_own_write = |record: &Record| {
-            record.verified.iter().any(|(child, _, verified)| child == target && Some(&**verified) == version)
+            record.verified(target).is_some_and(|child| child.written && Some(&*child.version) == version)
         };
         concerned.retain(|key| self.objects.get(key).is_some_and(|record| !is_our_own_write(record)));
         concerned
@@ -136,25 +143,45 @@ impl Ledger {
         let (Some(record), Some(sightings)) = (self.objects.get(owner), self.sightings.get(owner)) else {
             return false;
         };
-        record.verified.iter().any(|(child, wanted, verified)| {
-            child == target
-                && wanted == digest
-                && sightings.iter().any(|(t, seen)| t == target && seen == verified)
+        record.verified(target).is_some_and(|child| {
+            child.digest == digest && sightings.iter().any(|(t, seen)| t == target && *seen == child.version)
         })
     }
 
     /// `None` withdraws what was known, as before a write whose reply may never come.
-    pub fn set_verified(
-        &mut self,
-        owner: &Key,
-        target: &Target,
-        digest_and_version: Option<(String, String)>,
-    ) {
+    pub fn set_verified(&mut self, owner: &Key, target: &Target, verified: Option<Verified>) {
         if let Some(record) = self.objects.get_mut(owner) {
-            record.verified.retain(|(child, ..)| child != target);
-            record
-                .verified
-                .extend(digest_and_version.map(|(digest, version)| (target.clone(), digest, version)));
+            record.verified.retain(|(child, _)| child != target);
+            record.verified.extend(verified.map(|verified| (target.clone(), verified)));
+        }
+    }
+}
+
+impl Record {
+    fn verified(&self, target: &Target) -> Option<&Verified> {
+        self.verified.iter().find(|(child, _)| child == target).map(|(_, verified)| verified)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_echo_of_our_own_write_wakes_nobody() {
+        let (owner, child) =
+            (Key { namespace: "ns".into(), name: "a".into() }, Target { watch: 0, name: "b".into() });
+        for (written, seen, wakes) in [(true, "1", false), (true, "2", true), (false, "1", true)] {
+            let mut ledger = Ledger::default();
+            ledger.objects.insert(owner.clone(), Record::default());
+            ledger.set_verified(
+                &owner,
+                &child,
+                Some(Verified { digest: "d".into(), version: "1".into(), written }),
+            );
+            assert_eq!(ledger.saw("ns", &child, Some("a"), Some(seen)).contains(&owner), wakes);
+            assert_eq!(ledger.is_verified(&owner, &child, "d"), seen == "1");
+            assert!(!ledger.is_verified(&owner, &child, "other"));
         }
     }
 }

@@ -11,7 +11,7 @@ mod report;
 mod watches;
 
 pub(crate) use gauges::object_metrics;
-pub(crate) use ledger::{Key, Ledger, Target};
+pub(crate) use ledger::{Key, Ledger, Target, Verified};
 
 use crate::{Reconciler, Watch, flags::Flags, metrics::METRICS, names, probes::Readiness};
 use futures::{FutureExt, StreamExt, future::BoxFuture};

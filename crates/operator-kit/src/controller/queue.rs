@@ -138,14 +138,16 @@ impl Queue {
     }
 
     fn cancel(&mut self, key: &Key) {
-        match self.states.remove(key) {
-            Some(State::Sleeping(timer)) => drop(self.timers.remove(&timer)),
-            Some(State::Queued(place)) => drop(self.line.remove(&place)),
-            Some(State::Running { .. }) => {
-                drop(self.states.insert(key.clone(), State::Running { again: None }))
+        match self.states.get_mut(key) {
+            Some(State::Running { again }) => {
+                *again = None;
+                return;
             }
+            Some(State::Sleeping(timer)) => drop(self.timers.remove(timer)),
+            Some(State::Queued(place)) => drop(self.line.remove(place)),
             None => {}
         }
+        self.states.remove(key);
     }
 }
 

@@ -1,7 +1,11 @@
 //! Applying the wanted children, and pruning the rest.
 
 use super::{Namespaced, Pass, fields, ownership::Tie};
-use crate::{Problem, Reason, controller::Target, names};
+use crate::{
+    Problem, Reason,
+    controller::{Target, Verified},
+    names,
+};
 use kube::{
     ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions},
@@ -82,7 +86,8 @@ impl Pass {
             version = applied.map_err(|error| self.refusal("apply", target, &error))?.resource_version();
             tracing::info!("applied {}", self.title(target));
         }
-        self.kind.ledger.lock().set_verified(&self.key, target, version.map(|version| (digest, version)));
+        let verified = version.map(|version| Verified { digest, version, written: write });
+        self.kind.ledger.lock().set_verified(&self.key, target, verified);
         Ok(write)
     }
 
@@ -96,7 +101,7 @@ impl Pass {
         if live.deletion_timestamp.is_some() {
             let message =
                 format!("{} is being deleted; it will be made again once it is gone.", self.title(target));
-            return Err(Problem::failed(Reason::NameTaken, message));
+            return Err(Problem::failed(Reason::ChildTerminating, message));
         }
         let mut changes = serde_json::Map::new();
         if let Some(entries) = fields::take_over(live, self.kind.operator, self.kind.upstream_managers) {

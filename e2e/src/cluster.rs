@@ -1,0 +1,50 @@
+//! The way to the cluster that xtask provides.
+
+use anyhow::{Context, Result, ensure};
+use kube::{Client, Config, config::KubeConfigOptions};
+use std::{
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+fn repository() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
+}
+
+/// Only xtask sets these, which keeps a bare `cargo test -- --ignored` off the user's own cluster.
+fn tool(variable: &str) -> Result<Command> {
+    std::env::var_os(variable).map(Command::new).context("this test needs a cluster: run `cargo xtask test`")
+}
+
+pub(crate) async fn client(acting_as: Option<String>) -> Result<Client> {
+    tool("DECKHAND_TEST_KUBECTL")?;
+    let mut config = Config::from_kubeconfig(&KubeConfigOptions::default()).await?;
+    config.auth_info.impersonate = acting_as;
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}
+
+/// For any HTTP server on loopback.
+pub fn plain_client(url: &str) -> Result<Client> {
+    let mut config = Config::new(url.parse()?);
+    config.default_retry = false;
+    Ok(Client::try_from(config)?)
+}
+
+pub fn kubectl(arguments: &[&str], input: &str) -> Result<String> {
+    output(tool("DECKHAND_TEST_KUBECTL")?.args(arguments), input)
+}
+
+pub fn helm(arguments: &[&str]) -> Result<String> {
+    output(tool("DECKHAND_TEST_HELM")?.args(arguments), "")
+}
+
+pub(crate) fn output(command: &mut Command, input: &str) -> Result<String> {
+    command.current_dir(repository()).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().with_context(|| format!("could not start {command:?}"))?;
+    child.stdin.take().context("no stdin")?.write_all(input.as_bytes())?;
+    let output = child.wait_with_output()?;
+    ensure!(output.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}

@@ -1,0 +1,178 @@
+//! Stands between an operator and the API server or an outside service, and counts, fails and cuts requests.
+
+use anyhow::Result;
+use axum::{
+    Router,
+    body::Body,
+    extract::State,
+    response::{IntoResponse, Response},
+};
+use futures::StreamExt;
+use http::{Method, StatusCode};
+use kube::Client;
+use parking_lot::Mutex;
+use serde_json::json;
+use std::{future::pending, sync::Arc, time::Instant};
+use tokio::task::JoinSet;
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub at: Instant,
+    pub method: Method,
+    /// With `NS` for the test's namespace, so that runs can be compared.
+    pub path: String,
+}
+
+impl Request {
+    pub fn is_write(&self) -> bool {
+        self.method != Method::GET
+    }
+
+    pub fn title(&self) -> String {
+        format!("{} {}", self.method, self.path)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The request is answered with an error, and has no effect.
+    Refuse,
+    /// It takes effect, and is answered with an error.
+    LoseReply,
+    /// It takes effect, and then the proxy is cut, as if the operator had died at that moment.
+    CutAfter,
+}
+
+#[derive(Default)]
+struct Switchboard {
+    log: Vec<Request>,
+    /// A request's title, how many such to let pass first, and what to do to the next.
+    armed: Option<(String, usize, Fault)>,
+    refused: Option<String>,
+    is_cut: bool,
+}
+
+/// All of its routes share one log and one set of faults.
+pub struct Proxy {
+    board: Arc<Mutex<Switchboard>>,
+    namespace: String,
+    servers: JoinSet<std::io::Result<()>>,
+}
+
+impl Proxy {
+    pub fn new(namespace: &str) -> Self {
+        Self { board: Arc::default(), namespace: namespace.to_owned(), servers: JoinSet::new() }
+    }
+
+    /// Returns a URL on loopback that leads to `upstream`.
+    pub async fn route_to(&mut self, upstream: Client) -> Result<String> {
+        let route = Route { board: self.board.clone(), namespace: self.namespace.clone(), upstream };
+        self.serve(Router::new().fallback(relay).with_state(route)).await
+    }
+
+    /// Serves a stand-in on loopback for as long as the proxy lives.
+    pub async fn serve(&mut self, router: Router) -> Result<String> {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        self.servers.spawn(axum::serve(listener, router).into_future());
+        Ok(url)
+    }
+
+    /// Every request since the last call, whether it got through or not.
+    pub fn take_log(&self) -> Vec<Request> {
+        std::mem::take(&mut self.board.lock().log)
+    }
+
+    pub fn take_writes(&self) -> Vec<String> {
+        self.take_log().iter().filter(|request| request.is_write()).map(Request::title).collect()
+    }
+
+    /// Strikes one request of this title, after `skip` such have passed.
+    pub fn arm(&self, title: &str, skip: usize, fault: Fault) {
+        self.board.lock().armed = Some((title.to_owned(), skip, fault));
+    }
+
+    /// Returns whether the fault had struck.
+    pub fn disarm(&self) -> bool {
+        self.board.lock().armed.take().is_none()
+    }
+
+    /// Refuses every request whose title contains this.
+    pub fn refuse(&self, part: Option<&str>) {
+        self.board.lock().refused = part.map(str::to_owned);
+    }
+
+    /// Like a network partition: nothing is answered and nothing is closed.
+    pub fn cut(&self, is_cut: bool) {
+        self.board.lock().is_cut = is_cut;
+    }
+
+    pub fn is_cut(&self) -> bool {
+        self.board.lock().is_cut
+    }
+}
+
+#[derive(Clone)]
+struct Route {
+    board: Arc<Mutex<Switchboard>>,
+    namespace: String,
+    upstream: Client,
+}
+
+impl Switchboard {
+    fn admit(&mut self, request: Request) -> Option<Fault> {
+        let title = request.title();
+        self.log.push(request);
+        if self.refused.as_ref().is_some_and(|part| title.contains(part)) {
+            return Some(Fault::Refuse);
+        }
+        let (_, skip, fault) = self.armed.as_mut().filter(|(armed, ..)| *armed == title)?;
+        if *skip > 0 {
+            *skip -= 1;
+            return None;
+        }
+        let fault = *fault;
+        self.armed = None;
+        Some(fault)
+    }
+}
+
+async fn relay(State(route): State<Route>, request: axum::extract::Request) -> Response {
+    let path = request.uri().path().replace(&route.namespace, "NS");
+    let fault =
+        route.board.lock().admit(Request { at: Instant::now(), method: request.method().clone(), path });
+    if route.board.lock().is_cut {
+        return pending().await;
+    }
+    if fault == Some(Fault::Refuse) {
+        return failure("injected fault");
+    }
+    let reply = forward(&route, request).await.unwrap_or_else(|error| failure(&format!("{error:#}")));
+    match fault {
+        Some(Fault::LoseReply) => failure("injected fault"),
+        Some(Fault::CutAfter) => {
+            route.board.lock().is_cut = true;
+            pending().await
+        }
+        _ => reply,
+    }
+}
+
+async fn forward(route: &Route, request: axum::extract::Request) -> Result<Response> {
+    let (mut head, body) = request.into_parts();
+    head.headers.remove(http::header::HOST);
+    let body = axum::body::to_bytes(body, 16 << 20).await?;
+    let (reply, board) =
+        (route.upstream.send(http::Request::from_parts(head, body.into())).await?, route.board.clone());
+    let unless_cut = move |chunk| {
+        let is_cut = board.lock().is_cut;
+        async move { if is_cut { pending().await } else { chunk } }
+    };
+    Ok(reply.map(|body| Body::from_stream(Body::new(body).into_data_stream().then(unless_cut))))
+}
+
+/// 500, unlike 503, is not retried within the client, so the reconciler has to deal with it.
+fn failure(message: &str) -> Response {
+    let status = json!({"kind": "Status", "status": "Failure", "code": 500, "reason": "InternalError", "message": message});
+    (StatusCode::INTERNAL_SERVER_ERROR, status.to_string()).into_response()
+}

@@ -1,0 +1,110 @@
+//! A namespace with an operator process of its own.
+
+use crate::{Outside, Process, Subject, World, snapshot::Snapshot, within};
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use std::{ops::Deref, sync::Arc};
+
+pub struct Rig {
+    pub operator: Process,
+    pub outside: Option<Arc<dyn Outside>>,
+    pub subject: Subject,
+    /// The subject's object.
+    pub id: String,
+    world: World,
+}
+
+impl Rig {
+    /// Nothing is running or created yet.
+    pub async fn idle(subject: &Subject) -> Result<Self> {
+        Self::idle_with(subject, subject.operator.outside.map(|start| start())).await
+    }
+
+    pub(crate) async fn idle_with(subject: &Subject, outside: Option<Arc<dyn Outside>>) -> Result<Self> {
+        let world = World::new().await?;
+        for object in subject.operator.install(&world.namespace)? {
+            world.create(&object).await?;
+        }
+        let operator =
+            Process::new(&subject.operator, &world.namespace, outside.clone().map(Outside::router)).await?;
+        Ok(Self { operator, outside, subject: subject.clone(), id: subject.id(), world })
+    }
+
+    /// The operator runs and the given objects exist, but not the subject's own.
+    pub async fn running(subject: &Subject) -> Result<Self> {
+        let mut rig = Self::idle(subject).await?;
+        rig.create_given().await?;
+        rig.operator.start(&[]).await?;
+        crate::eventually(async || rig.operator.fetch("/readyz").await).await?;
+        Ok(rig)
+    }
+
+    pub async fn settled(subject: &Subject) -> Result<Self> {
+        let rig = Self::running(subject).await?;
+        rig.create(&subject.object).await?;
+        rig.settle().await?;
+        Ok(rig)
+    }
+
+    /// Another process for the same namespace and outside service, not yet started.
+    pub async fn replica(&self) -> Result<Process> {
+        Process::new(&self.subject.operator, &self.namespace, self.outside.clone().map(Outside::router)).await
+    }
+
+    pub async fn create_given(&self) -> Result<()> {
+        for object in &self.subject.given {
+            self.create(object).await?;
+        }
+        Ok(())
+    }
+
+    /// Creates what the upstream operator leaves, and returns the manifest of the object itself.
+    pub async fn create_upstreams(&self) -> Result<Value> {
+        let (left, manager) = self.subject.left_by_upstream.as_ref().context("this kind has no upstream")?;
+        let (object, children) = left.split_first().context("upstream left nothing")?;
+        let owner = self.create(object).await?;
+        for mut child in children.iter().cloned() {
+            child["metadata"]["ownerReferences"] = json!([{
+                "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"],
+                "uid": owner["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true,
+            }]);
+            self.create_as(manager, &child).await?;
+        }
+        Ok(object.clone())
+    }
+
+    pub async fn settle(&self) -> Result<()> {
+        self.wait_for(&self.id, self.subject.settled).await.map(drop)
+    }
+
+    /// Waits until all is as in `expected`, and checks that a further pass leaves it so.
+    pub(crate) async fn converge_to(&self, expected: &Snapshot) -> Result<()> {
+        within(self.subject.patience, async || Snapshot::take(self).await?.must_equal(expected)).await?;
+        if self.find(&self.id).await?.is_some() {
+            self.reconcile(&self.id).await?;
+        }
+        Snapshot::take(self).await?.must_equal(expected)
+    }
+
+    /// Ends a test that has passed. The namespace stays, as deleting it costs more than a test does.
+    pub fn finish(mut self) -> Result<()> {
+        self.world.passed = true;
+        Ok(())
+    }
+}
+
+impl Deref for Rig {
+    type Target = World;
+
+    fn deref(&self) -> &World {
+        &self.world
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !self.world.passed {
+            println!("---- the operator's log\n{}", self.operator.log());
+        }
+    }
+}

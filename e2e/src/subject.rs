@@ -1,0 +1,104 @@
+//! What the harness has to know of an operator and of a kind.
+
+use crate::{cluster, helm, kubectl, world::id_of};
+use anyhow::{Context, Result};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use std::{collections::BTreeMap, path::PathBuf, process::Command, sync::Arc, time::Duration};
+
+/// A stand-in for a service outside the cluster.
+pub trait Outside: Send + Sync {
+    fn router(self: Arc<Self>) -> axum::Router;
+    /// All that it holds, without generated values.
+    fn state(&self) -> Value;
+}
+
+#[derive(Clone)]
+pub enum Rights {
+    /// What its chart grants in one namespace.
+    Chart,
+    Rules(Value),
+}
+
+#[derive(Clone)]
+pub struct Operator {
+    pub name: &'static str,
+    pub rights: Rights,
+    pub env: Vec<(&'static str, &'static str)>,
+    pub outside: Option<fn() -> Arc<dyn Outside>>,
+    /// The variable through which it learns where the outside service is.
+    pub outside_url_variable: Option<&'static str>,
+}
+
+#[derive(Clone)]
+pub struct Subject {
+    pub operator: Operator,
+    /// What the user creates beside the object, such as Secrets.
+    pub given: Vec<Value>,
+    pub object: Value,
+    /// Another valid spec. It should add a child, change one, and drop one.
+    pub edited_spec: Value,
+    /// A spec that the API server admits and the operator must refuse.
+    pub invalid_spec: Value,
+    /// The reason in its Ready condition once the operator has done all that it can without pods.
+    pub settled: &'static str,
+    /// Planted in the above. They may appear in Secrets and in the object's own spec, and nowhere else.
+    pub credentials: &'static [&'static str],
+    /// Names of fields and annotations that are generated or sticky, and so differ between runs.
+    pub varying: &'static [&'static str],
+    /// The object and then its children, as the upstream operator leaves them, and its field manager.
+    pub left_by_upstream: Option<(Vec<Value>, &'static str)>,
+    /// How long a wrong state may last before it counts as final.
+    pub patience: Duration,
+}
+
+impl Subject {
+    pub fn id(&self) -> String {
+        id_of(&self.object["kind"], &self.object["metadata"]["name"])
+    }
+}
+
+impl Operator {
+    pub fn with_chart(name: &'static str) -> Self {
+        Self { name, rights: Rights::Chart, env: Vec::new(), outside: None, outside_url_variable: None }
+    }
+
+    /// xtask has built it beside the tests.
+    pub fn binary(&self) -> Result<PathBuf> {
+        let tests = std::env::current_exe()?;
+        Ok(tests.ancestors().nth(2).context("the tests are not in a target folder")?.join(self.name))
+    }
+
+    /// Installs its CRDs, and returns the service account `operator` with its roles for a namespace.
+    pub(crate) fn install(&self, namespace: &str) -> Result<Vec<Value>> {
+        static RENDERED: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
+        const PLACEHOLDER: &str = "the-namespace";
+        let mut rendered = RENDERED.lock();
+        if !rendered.contains_key(self.name) {
+            let crds = cluster::output(Command::new(self.binary()?).arg("crds"), "")?;
+            kubectl(&["apply", "--server-side", "--filename=-"], &crds)?;
+            kubectl(&["wait", "--for=condition=Established", "--filename=-"], &crds)?;
+            rendered.insert(self.name, self.roles(PLACEHOLDER)?);
+        }
+        Ok(serde_json::from_str(&rendered[self.name].replace(PLACEHOLDER, namespace))?)
+    }
+
+    fn roles(&self, namespace: &str) -> Result<String> {
+        let objects: Vec<Value> = match &self.rights {
+            Rights::Chart => serde_saphyr::from_multiple(&helm(&[
+                "template",
+                &format!("charts/{}", self.name),
+                &format!("--namespace={namespace}"),
+                &format!("--set=serviceAccount.name=operator,watchNamespaces={{{namespace}}}"),
+                "--show-only=templates/rbac.yaml",
+            ])?)?,
+            Rights::Rules(rules) => vec![
+                json!({"kind": "Role", "metadata": {"name": "operator"}, "rules": rules}),
+                json!({"kind": "RoleBinding", "metadata": {"name": "operator"},
+                    "roleRef": {"kind": "Role", "name": "operator"},
+                    "subjects": [{"kind": "ServiceAccount", "name": "operator", "namespace": namespace}]}),
+            ],
+        };
+        Ok(json!(objects).to_string())
+    }
+}

@@ -1,0 +1,264 @@
+//! One test's namespace. Objects are JSON, and are named as `Kind/name`.
+
+use crate::{cluster, eventually, kubectl};
+use anyhow::{Context, Result, ensure};
+use kube::{
+    Api, Client,
+    api::{
+        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
+        PostParams,
+    },
+};
+use serde_json::{Value, json};
+
+/// Every kind that a test may name.
+const KINDS: &[(&str, &str, &[&str])] = &[
+    (
+        "",
+        "v1",
+        &[
+            "ConfigMap",
+            "Event",
+            "Namespace",
+            "PersistentVolumeClaim",
+            "Pod",
+            "Secret",
+            "Service",
+            "ServiceAccount",
+        ],
+    ),
+    ("apps", "v1", &["Deployment", "ReplicaSet"]),
+    ("coordination.k8s.io", "v1", &["Lease"]),
+    ("networking.k8s.io", "v1", &["Ingress"]),
+    ("rbac.authorization.k8s.io", "v1", &["Role", "RoleBinding"]),
+    ("headscale.barpilot.io", "v1alpha1", &["Server"]),
+    ("test.deckhand.dev", "v1", &["Widget"]),
+];
+/// Where xtask installs the charts for the end-to-end tier.
+pub const OPERATORS_NAMESPACE: &str = "deckhand-e2e";
+
+/// Unless [`World::finish`] is reached, dropping it prints the objects, their Events and the logs.
+pub struct World {
+    pub namespace: String,
+    client: Client,
+    pub(crate) passed: bool,
+}
+
+impl World {
+    /// A new namespace that enforces restricted Pod Security.
+    pub async fn new() -> Result<Self> {
+        let namespace = format!("test-{:012x}", fastrand::u64(..1 << 48));
+        let world = Self { namespace, client: cluster::client(None).await?, passed: false };
+        let labels =
+            json!({"deckhand.dev/made-for": "e2e", "pod-security.kubernetes.io/enforce": "restricted"});
+        world
+            .create(&json!({"kind": "Namespace", "metadata": {"name": world.namespace, "labels": labels}}))
+            .await?;
+        eventually(async || world.get("ServiceAccount/default").await).await?;
+        Ok(world)
+    }
+
+    /// Ends a test that has passed, and frees what it used.
+    pub async fn finish(mut self) -> Result<()> {
+        self.delete(&format!("Namespace/{}", self.namespace)).await?;
+        self.passed = true;
+        Ok(())
+    }
+
+    pub async fn create(&self, object: &Value) -> Result<Value> {
+        self.create_as("test", object).await
+    }
+
+    /// `apiVersion` may be left out.
+    pub async fn create_as(&self, manager: &str, object: &Value) -> Result<Value> {
+        let (api, resource) = self.api(object["kind"].as_str().context("no kind")?)?;
+        let mut object = object.clone();
+        object["apiVersion"] = json!(resource.api_version);
+        let params = PostParams { field_manager: Some(manager.to_owned()), ..PostParams::default() };
+        Ok(json!(api.create(&params, &serde_json::from_value(object)?).await?))
+    }
+
+    pub async fn get(&self, id: &str) -> Result<Value> {
+        self.find(id).await?.with_context(|| format!("there is no {id}"))
+    }
+
+    pub async fn find(&self, id: &str) -> Result<Option<Value>> {
+        let (api, name) = self.locate(id)?;
+        Ok(api.get_opt(name).await?.map(|object| json!(object)))
+    }
+
+    pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
+        let (api, resource) = self.api(kind)?;
+        let with_type = |object| {
+            let mut object = json!(object);
+            (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(kind));
+            object
+        };
+        Ok(api.list(&ListParams::default()).await?.into_iter().map(with_type).collect())
+    }
+
+    /// A merge patch, under the field manager that `kubectl edit` uses.
+    pub async fn edit(&self, id: &str, patch: Value) -> Result<Value> {
+        let (api, name) = self.locate(id)?;
+        let params = PatchParams { field_manager: Some("kubectl-edit".to_owned()), ..PatchParams::default() };
+        Ok(json!(api.patch(name, &params, &Patch::Merge(patch)).await?))
+    }
+
+    pub async fn annotate(&self, id: &str, key: &str, value: Option<&str>) -> Result<Value> {
+        self.edit(id, json!({"metadata": {"annotations": {key: value}}})).await
+    }
+
+    /// Replaces the whole spec.
+    pub async fn set_spec(&self, id: &str, spec: &Value) -> Result<()> {
+        let (api, name) = self.locate(id)?;
+        let patch = serde_json::from_value(json!([{"op": "add", "path": "/spec", "value": spec}]))?;
+        Ok(api.patch(name, &PatchParams::default(), &Patch::Json::<()>(patch)).await.map(drop)?)
+    }
+
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        let (api, name) = self.locate(id)?;
+        Ok(api.delete_opt(name, &DeleteParams::background()).await.map(drop)?)
+    }
+
+    pub async fn wait_gone(&self, id: &str) -> Result<()> {
+        eventually(async || {
+            self.find(id).await?.is_none().then_some(()).context(format!("{id} is still there"))
+        })
+        .await
+    }
+
+    /// Waits until the current spec has this reason in its Ready condition, and returns the object.
+    pub async fn wait_for(&self, id: &str, reason: &str) -> Result<Value> {
+        let object = eventually(async || self.has_reason(id, reason).await).await?;
+        check_conditions(&object)?;
+        Ok(object)
+    }
+
+    /// Like [`World::wait_for`], but returns the message.
+    pub async fn message_for(&self, id: &str, reason: &str) -> Result<String> {
+        let object = self.wait_for(id, reason).await?;
+        Ok(condition(&object, "Ready")["message"].as_str().unwrap_or_default().to_owned())
+    }
+
+    pub(crate) async fn has_reason(&self, id: &str, reason: &str) -> Result<Value> {
+        let object = self.get(id).await?;
+        let (ready, is_current) = (
+            condition(&object, "Ready"),
+            object["status"]["observedGeneration"] == object["metadata"]["generation"],
+        );
+        ensure!(is_current && ready["reason"] == reason, "{id} has not reached {reason}: {ready}");
+        Ok(object)
+    }
+
+    /// Forces a pass, and waits for its end.
+    pub async fn reconcile(&self, id: &str) -> Result<()> {
+        let token = fastrand::u64(..).to_string();
+        self.annotate(id, "deckhand.dev/reconcile-at", Some(&token)).await?;
+        eventually(async || {
+            ensure!(
+                self.get(id).await?["status"]["lastHandledReconcileAt"] == token,
+                "no pass over {id} has ended"
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    /// The type and reason of each Event about an object.
+    pub async fn events(&self, id: &str) -> Result<Vec<String>> {
+        let mut events = self.list("Event").await?;
+        events
+            .retain(|event| id_of(&event["involvedObject"]["kind"], &event["involvedObject"]["name"]) == id);
+        events.sort_by_key(|event| event["eventTime"].to_string());
+        Ok(events
+            .iter()
+            .map(|event| format!("{} {}", event["type"], event["reason"]).replace('"', ""))
+            .collect())
+    }
+
+    /// GET through the API server's proxy. `service` is `name:port`.
+    pub async fn fetch(&self, service: &str, path: &str) -> Result<String> {
+        self.fetch_in(&self.namespace, service, path).await
+    }
+
+    /// The metrics of an operator that its chart installed.
+    pub async fn metrics_of(&self, operator: &str) -> Result<String> {
+        self.fetch_in(OPERATORS_NAMESPACE, &format!("{operator}:metrics"), "/metrics").await
+    }
+
+    pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        kubectl(&[&["--namespace", &self.namespace], arguments].concat(), "")
+    }
+
+    async fn fetch_in(&self, namespace: &str, service: &str, path: &str) -> Result<String> {
+        let url = format!("/api/v1/namespaces/{namespace}/services/{service}/proxy{path}");
+        eventually(async || Ok(self.client.request_text(http::Request::get(&url).body(Vec::new())?).await?))
+            .await
+    }
+
+    fn locate<'a>(&self, id: &'a str) -> Result<(Api<DynamicObject>, &'a str)> {
+        let (kind, name) = id.split_once('/').context("expected Kind/name")?;
+        Ok((self.api(kind)?.0, name))
+    }
+
+    fn api(&self, kind: &str) -> Result<(Api<DynamicObject>, ApiResource)> {
+        let known = KINDS.iter().find(|(.., kinds)| kinds.contains(&kind));
+        let (group, version, _) = known.with_context(|| format!("add {kind} to the harness's KINDS"))?;
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let api = match kind {
+            "Namespace" => Api::all_with(self.client.clone(), &resource),
+            _ => Api::namespaced_with(self.client.clone(), &self.namespace, &resource),
+        };
+        Ok((api, resource))
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        if self.passed {
+            return;
+        }
+        let logs = "logs --selector=app.kubernetes.io/name --all-containers --prefix --tail=60";
+        for (namespace, look) in [
+            (&*self.namespace, "get deckhand --output=yaml"),
+            (&self.namespace, "get deployments,pods,persistentvolumeclaims,events"),
+            (&self.namespace, logs),
+            (OPERATORS_NAMESPACE, logs),
+        ] {
+            let arguments: Vec<_> = ["--namespace", namespace].into_iter().chain(look.split(' ')).collect();
+            println!(
+                "---- kubectl {}\n{}",
+                arguments.join(" "),
+                kubectl(&arguments, "").unwrap_or_else(|e| e.to_string())
+            );
+        }
+    }
+}
+
+pub(crate) fn id_of(kind: &Value, name: &Value) -> String {
+    format!("{}/{}", kind.as_str().unwrap_or_default(), name.as_str().unwrap_or_default())
+}
+
+/// `null` if the object has no such condition.
+pub fn condition<'a>(object: &'a Value, type_: &str) -> &'a Value {
+    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
+    conditions.find(|condition| condition["type"] == type_).unwrap_or(&Value::Null)
+}
+
+/// The rules that GitOps tools rely on when they read a status.
+fn check_conditions(object: &Value) -> Result<()> {
+    let ready = condition(object, "Ready");
+    let abnormal: Vec<_> =
+        ["Reconciling", "Stalled"].iter().map(|t| condition(object, t)).filter(|c| !c.is_null()).collect();
+    ensure!(
+        abnormal.len() == usize::from(ready["status"] == "False"),
+        "conditions contradict each other: {object}"
+    );
+    ensure!(
+        abnormal.iter().all(|condition| condition["status"] == "True"),
+        "a false condition is shown: {object}"
+    );
+    ensure!(ready["observedGeneration"] == object["metadata"]["generation"], "Ready is stale: {object}");
+    ensure!(ready["message"] != "", "Ready has no message: {object}");
+    Ok(())
+}

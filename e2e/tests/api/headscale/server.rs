@@ -1,0 +1,103 @@
+//! The Server's fields, as far as they show without pods.
+
+use super::{SETTLED, subject};
+use anyhow::Result;
+use e2e::{Rig, condition};
+use serde_json::{Value, json};
+
+async fn template(rig: &Rig) -> Result<Value> {
+    Ok(rig.get("Deployment/mesh").await?["spec"]["template"].take())
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_server_without_a_spec_gets_the_defaults() -> Result<()> {
+    let rig = Rig::running(&subject()).await?;
+    rig.create(&json!({"kind": "Server", "metadata": {"name": "mesh"}})).await?;
+    let status = rig.wait_for(&rig.id, SETTLED).await?["status"].take();
+    assert_eq!(
+        [&status["version"], &status["deploymentName"], &status["claimName"]],
+        ["0.29.2", "mesh", "mesh-data"]
+    );
+    assert_eq!(status["url"], format!("http://mesh-grpc.{}.svc", rig.namespace));
+    assert_eq!((rig.find("Ingress/mesh").await?, status.get("grpcAddress")), (None, None));
+    assert!(rig.kubectl(&["get", "servers"])?.contains("False"));
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn an_unset_version_stays_where_it_is() -> Result<()> {
+    let mut subject = subject();
+    subject.object["spec"] = json!({"version": "0.26.1"});
+    let rig = Rig::settled(&subject).await?;
+    rig.delete(&rig.id).await?;
+    rig.wait_gone("Deployment/mesh").await?;
+    rig.create(&json!({"kind": "Server", "metadata": {"name": "mesh"}, "spec": {"version": ""}})).await?;
+    assert_eq!(rig.wait_for(&rig.id, SETTLED).await?["status"]["version"], "0.26.1");
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn ignored_and_translated_fields_are_in_the_status_and_in_events() -> Result<()> {
+    let mut subject = subject();
+    subject.object["spec"] = json!({"issuer": "acme", "config": {"log_level": "warn", "colour": "blue"}});
+    let rig = Rig::settled(&subject).await?;
+    rig.reconcile(&rig.id).await?;
+    let server = rig.get(&rig.id).await?;
+    let ignored = condition(&server, "IgnoredFields")["message"].to_string();
+    assert!(
+        ignored.contains("spec.issuer has no effect") && ignored.contains("spec.config.colour"),
+        "{ignored}"
+    );
+    assert!(condition(&server, "Remarks")["message"].to_string().contains("log_level as log.level"));
+    assert_eq!(
+        rig.events(&rig.id).await?,
+        ["Normal ClaimUnbound", "Warning IgnoredFields", "Normal Remarks"]
+    );
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn the_pod_waits_for_what_it_reads_and_follows_its_content_only() -> Result<()> {
+    let rig = Rig::settled(&subject()).await?;
+    let before = template(&rig).await?;
+    rig.annotate("Secret/extra", "touched", Some("yes")).await?;
+    rig.reconcile(&rig.id).await?;
+    rig.delete("Secret/extra").await?;
+    assert!(rig.message_for(&rig.id, "MissingReference").await?.contains("Secret extra"));
+    assert_eq!(template(&rig).await?, before);
+    rig.create(&json!({"kind": "Secret", "metadata": {"name": "extra"}, "stringData": {"A": "new"}})).await?;
+    rig.settle().await?;
+    assert_ne!(template(&rig).await?, before);
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_rollout_restart_and_other_controllers_fields_are_not_undone() -> Result<()> {
+    let rig = Rig::settled(&subject()).await?;
+    rig.kubectl(&["rollout", "restart", "deployment/mesh"])?;
+    rig.kubectl(&["annotate", "service/mesh-grpc", "note=kept"])?;
+    rig.edit(&rig.id, json!({"spec": {"debug": true, "service": {"type": "NodePort"}}})).await?;
+    rig.settle().await?;
+    assert!(
+        template(&rig).await?["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"].is_string()
+    );
+    assert_eq!(rig.get("Service/mesh-grpc").await?["metadata"]["annotations"]["note"], "kept");
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn what_kubernetes_refuses_is_reported_in_its_words() -> Result<()> {
+    let rig = Rig::settled(&subject()).await?;
+    let set_pod = async |pod: Value| rig.set_spec(&rig.id, &json!({"podTemplate": {"spec": pod}})).await;
+    set_pod(json!({"dnsPolicy": "Sometimes"})).await?;
+    assert!(rig.message_for(&rig.id, "Rejected").await?.contains("dnsPolicy"));
+    set_pod(json!({"hostPID": true})).await?;
+    assert!(rig.message_for(&rig.id, "PodBlocked").await?.contains("violates PodSecurity"));
+    rig.finish()
+}

@@ -1,0 +1,5 @@
+//! Tests against a real control plane without nodes. Each has its own namespace and operator process.
+
+mod charts;
+mod headscale;
+mod kit;

@@ -1,0 +1,3 @@
+//! End-to-end tests: real pods, and each operator's image installed by its chart.
+
+mod headscale;
