@@ -67,6 +67,8 @@ enum Task {
     },
     /// Run rustfmt, clippy, the check for stale files, and helm lint
     Lint,
+    /// Install every pinned tool now, to work offline later
+    Tools,
     /// Reach or stop the cluster that `demo --keep` left
     #[command(subcommand)]
     Cluster(ClusterCommand),
@@ -95,6 +97,7 @@ fn run(task: Task) -> anyhow::Result<()> {
         }
         Task::Codegen { check } => codegen::run(check),
         Task::Lint => lint::run(),
+        Task::Tools => tools::install_all(),
         Task::Cluster(command) => command.run(),
     }
 }

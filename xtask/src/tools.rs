@@ -54,6 +54,14 @@ pub const CTR: Tool = Tool { file: "usr/bin/ctr", ..CONTAINERD };
 pub const BUSYBOX: Tool = tool(Source::Debian, "busybox-static", "1:1.37.0", "usr/bin/busybox");
 pub const KIND: Tool = tool(Source::GoModule, "sigs.k8s.io/kind", "0.30.0", "bin/kind");
 
+pub fn install_all() -> Result<()> {
+    for tool in [KUBECTL, API_SERVER, HELM, COREDNS, CNI_BRIDGE, RUNC, CRANE, ETCD, CONTAINERD, BUSYBOX, KIND]
+    {
+        println!("{} {}: {}", tool.package, tool.version, tool.path()?.display());
+    }
+    Ok(())
+}
+
 impl Tool {
     pub fn command(self) -> Result<Command> {
         Ok(Command::new(self.path()?))
