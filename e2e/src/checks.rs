@@ -244,6 +244,7 @@ pub async fn credentials_appear_in_no_output(subject: &Subject) -> Result<()> {
         subject.credentials.first().is_some_and(|credential| planted.contains(credential)),
         "none is planted"
     );
+    let mut forms: Vec<_> = subject.credentials.iter().map(|credential| (*credential).to_owned()).collect();
     for spec in [&subject.edited_spec, &subject.invalid_spec, &subject.object["spec"]] {
         rig.set_spec(&rig.id, spec).await?;
         rig.reconcile(&rig.id).await?;
@@ -251,6 +252,12 @@ pub async fn credentials_appear_in_no_output(subject: &Subject) -> Result<()> {
         for (id, object) in &mut outputs {
             if *id == rig.id {
                 object["spec"] = Value::Null;
+            } else if object["kind"] == "Secret" {
+                // A Secret that is logged or copied whole shows its values in base64.
+                let data = object["data"].take();
+                forms.extend(
+                    data.as_object().into_iter().flatten().filter_map(|(_, v)| v.as_str().map(str::to_owned)),
+                );
             }
         }
         outputs.insert("the Events".to_owned(), json!(rig.list("Event").await?));
@@ -258,10 +265,7 @@ pub async fn credentials_appear_in_no_output(subject: &Subject) -> Result<()> {
         outputs.insert("the metrics".to_owned(), json!(rig.operator.fetch("/metrics").await?));
         for (place, output) in outputs {
             let text = output.to_string();
-            ensure!(
-                !subject.credentials.iter().any(|credential| text.contains(credential)),
-                "a credential is in {place}"
-            );
+            ensure!(!forms.iter().any(|credential| text.contains(credential)), "a credential is in {place}");
         }
     }
     rig.finish()

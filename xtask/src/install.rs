@@ -31,7 +31,6 @@ struct Leftovers {
 impl Installation {
     pub fn start(purpose: &'static str, operators: &[&Operator], options: &ClusterOptions) -> Result<Self> {
         let backend = options.backend()?;
-        HELM.path()?;
         let mut archives =
             operators.iter().map(|operator| image::build(operator)).collect::<Result<Vec<_>>>()?;
         let mut values = vec![Vec::new(); operators.len()];

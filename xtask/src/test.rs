@@ -10,7 +10,7 @@ use crate::{
     shell::{Run, step},
     tools::{HELM, KUBECTL},
 };
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tier {
@@ -22,10 +22,17 @@ pub enum Tier {
 pub fn run(only: Option<Tier>, filter: Option<&str>, options: &ClusterOptions) -> Result<()> {
     let wants = |tier| only.is_none_or(|only| only == tier);
     if wants(Tier::E2e) {
-        // Better to hear of a missing prerequisite before the long steps.
         options.backend()?;
     }
+    if wants(Tier::Api) {
+        Cluster::install_control_plane()?;
+    }
     cargo::build_for_tests()?;
+    if let Some(filter) = filter {
+        let matching =
+            cargo::command().args(["test", "--workspace", "--tests", "--", "--list", filter]).read()?;
+        ensure!(matching.contains(": test"), "no test has {filter} in its name");
+    }
     if wants(Tier::Unit) {
         step("Unit tests");
         cargo::command().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter).run()?;

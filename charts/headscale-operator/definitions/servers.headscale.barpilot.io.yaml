@@ -20,6 +20,9 @@ spec:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
       type: string
+    - jsonPath: .status.conditions[?(@.type=="IgnoredFields")].status
+      name: Ignored Fields
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -35,7 +38,7 @@ spec:
         properties:
           spec:
             default: {}
-            description: The server to run. An empty string means the same as leaving a field out.
+            description: The server to run.
             properties:
               config:
                 description: |-
@@ -191,6 +194,12 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              dataLocation:
+                description: |-
+                  The claim, the type of database and the noise key's file with which the server was last Ready.
+                  Changing any of them needs the annotation `deckhand.dev/data-location`.
+                nullable: true
+                type: string
               deploymentName:
                 description: The Deployment that runs the server.
                 nullable: true

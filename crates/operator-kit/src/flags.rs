@@ -16,14 +16,14 @@ pub(crate) struct Flags {
     /// Namespace to work in; repeat it or use commas for several [default: all]
     #[arg(long, env = "DECKHAND_NAMESPACE", value_delimiter = ',')]
     namespace: Vec<String>,
-    /// Reconcile only objects that match this label selector; each selector has its own Lease
+    /// Reconcile only objects that match this label selector, as one shard of several
     #[arg(long, env = "DECKHAND_SELECTOR", default_value = "", hide_default_value = true)]
     pub selector: String,
     /// Act only while holding a Lease, so that several replicas can run
     #[arg(long, env = "DECKHAND_LEADER_ELECT", action = ArgAction::Set, default_value_t = true)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     pub leader_elect: bool,
-    /// Name of the Lease in the operator's namespace [default: the operator's name]
+    /// Name of the Lease in the operator's namespace [default: from the operator's name and the selector]
     #[arg(long, env = "DECKHAND_LEASE_NAME", value_name = "NAME")]
     lease_name: Option<String>,
     /// How many objects of one kind are reconciled at once
@@ -68,9 +68,13 @@ impl Flags {
     }
 
     pub fn lease_name(&self, operator: &str) -> String {
-        let name = self.lease_name.as_deref().unwrap_or(operator);
         let selector: String = self.selector.split_whitespace().collect();
-        if selector.is_empty() { name.to_owned() } else { format!("{name}-{}", digest(&selector)) }
+        match &self.lease_name {
+            // It stays the same when a release's selector changes, so its old and new pods never both lead.
+            Some(name) => name.clone(),
+            None if selector.is_empty() => operator.to_owned(),
+            None => format!("{operator}-{}", digest(&selector)),
+        }
     }
 }
 

@@ -37,6 +37,7 @@ pub(crate) struct Elector {
     readiness: Readiness,
     /// Another holder's last renewal: the Lease's version, and when it runs out by our clock.
     rival: Option<(Option<String>, Instant)>,
+    created: bool,
 }
 
 impl Elector {
@@ -45,7 +46,14 @@ impl Elector {
         let identity = format!("{host}_{:016x}", fastrand::u64(..));
         readiness.starting("Lease");
         METRICS.leader.with_label_values(&[&name]).set(0);
-        Self { leases: Api::default_namespaced(client), name, identity, readiness, rival: None }
+        Self {
+            leases: Api::default_namespaced(client),
+            name,
+            identity,
+            readiness,
+            rival: None,
+            created: false,
+        }
     }
 
     /// Waits to become the leader, and returns when the winning request was sent.
@@ -54,6 +62,10 @@ impl Elector {
         loop {
             let sent = Instant::now();
             if self.attempt().await == Some(true) {
+                if self.created {
+                    // Somebody may have deleted it under a leader, who finds out at its next renewal.
+                    sleep(RENEW_EVERY + POLL_EVERY).await;
+                }
                 tracing::info!(lease = self.name, "leading");
                 METRICS.leader.with_label_values(&[&self.name]).set(1);
                 return sent;
@@ -128,6 +140,7 @@ impl Elector {
         if exists {
             self.leases.replace(&self.name, &PostParams::default(), &lease).await?;
         } else {
+            self.created = true;
             self.leases.create(&PostParams::default(), &lease).await?;
         }
         Ok(true)

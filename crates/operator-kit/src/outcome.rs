@@ -61,6 +61,7 @@ pub enum Reason {
     InternalError,
     ImagePullFailed,
     Crashing,
+    Unhealthy,
     OutOfMemory,
     Unschedulable,
     ClaimUnbound,

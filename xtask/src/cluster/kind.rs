@@ -22,7 +22,6 @@ pub struct Kind {
 
 impl Kind {
     pub fn create(state: PathBuf, node_image: Option<&str>) -> Result<Self> {
-        KIND.path()?;
         fs::create_dir_all(&state)?;
         let lock = fs::File::create(state.join("lock"))?;
         lock.try_lock().ok().context("another run in this checkout is using the cluster")?;

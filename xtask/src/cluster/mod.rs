@@ -6,16 +6,20 @@ mod local;
 use crate::{
     cargo,
     shell::{Run, step},
+    tools,
 };
 use anyhow::{Context, Result, bail, ensure};
 use kind::Kind;
 use local::{Local, Size};
+use serde_json::json;
 use std::{
+    env,
     ffi::{OsStr, OsString},
     os::unix::process::CommandExt,
     path::PathBuf,
     process::Command,
 };
+use tempfile::NamedTempFile;
 
 pub const DEMO: &str = "demo";
 
@@ -55,7 +59,7 @@ pub struct ClusterOptions {
 }
 
 impl ClusterOptions {
-    /// Also checks what that backend needs.
+    /// Also installs what that backend needs, so that a missing prerequisite shows before the long builds.
     pub fn backend(&self) -> Result<Backend> {
         let has_docker = || Command::new("docker").arg("info").read().is_ok();
         let backend =
@@ -78,6 +82,13 @@ impl ClusterOptions {
             "--node-image is only for --cluster kind"
         );
         ensure!(self.push.is_none() || backend == Backend::Existing, "--push is only for --cluster existing");
+        tools::KUBECTL.path()?;
+        tools::HELM.path()?;
+        match backend {
+            Backend::Kind => drop(tools::KIND.path()?),
+            Backend::Local => local::install_tools(Size::WithNode)?,
+            Backend::Existing => {}
+        }
         Ok(backend)
     }
 
@@ -89,15 +100,21 @@ impl ClusterOptions {
 pub enum Cluster {
     Kind(Kind),
     Local(Local),
-    Existing,
+    /// A kubeconfig that names only the context, so that switching it during a run redirects nothing.
+    Existing(NamedTempFile),
 }
 
 impl Cluster {
     pub fn start(purpose: &str, backend: Backend, options: &ClusterOptions) -> Result<Self> {
         if backend == Backend::Existing {
-            let context = crate::tools::KUBECTL.command()?.args(["config", "current-context"]).read()?;
+            let context = tools::KUBECTL.command()?.args(["config", "current-context"]).read()?;
             step(format!("Using the cluster of the context {}", context.trim()));
-            return Ok(Self::Existing);
+            let pin = NamedTempFile::new()?;
+            serde_json::to_writer(
+                &pin,
+                &json!({"apiVersion": "v1", "kind": "Config", "current-context": context.trim()}),
+            )?;
+            return Ok(Self::Existing(pin));
         }
         ensure!(
             Self::kept(purpose).is_none(),
@@ -107,6 +124,10 @@ impl Cluster {
             Backend::Kind => Self::Kind(Kind::create(state_dir(purpose), options.node_image.as_deref())?),
             _ => Self::Local(Local::start(state_dir(purpose), Size::WithNode)?),
         })
+    }
+
+    pub fn install_control_plane() -> Result<()> {
+        local::install_tools(Size::ControlPlane)
     }
 
     pub fn control_plane() -> Result<Self> {
@@ -124,20 +145,27 @@ impl Cluster {
         match self {
             Self::Kind(kind) => kind.command(program.as_ref()),
             Self::Local(local) => local.command(program.as_ref()),
-            Self::Existing => Command::new(program),
+            Self::Existing(pin) => {
+                let default = || env::home_dir().unwrap_or_default().join(".kube/config").into();
+                let users =
+                    env::var_os("KUBECONFIG").filter(|paths| !paths.is_empty()).unwrap_or_else(default);
+                let mut command = Command::new(program);
+                command.env("KUBECONFIG", [pin.path().as_os_str(), &users].join(OsStr::new(":")));
+                command
+            }
         }
     }
 
     pub fn load(&self, archives: &[PathBuf]) -> Result<()> {
         match self {
-            Self::Existing if archives.is_empty() => return Ok(()),
-            Self::Existing => step("Without --push, the operators' images must be on the nodes already"),
+            Self::Existing(_) if archives.is_empty() => return Ok(()),
+            Self::Existing(_) => step("Without --push, the operators' images must be on the nodes already"),
             _ => step(format!("Loading {} images", archives.len())),
         }
         archives.iter().try_for_each(|archive| match self {
             Self::Kind(kind) => kind.load(archive),
             Self::Local(local) => local.load(archive),
-            Self::Existing => Ok(()),
+            Self::Existing(_) => Ok(()),
         })
     }
 
@@ -145,12 +173,12 @@ impl Cluster {
         match self {
             Self::Kind(kind) => kind.keep(),
             Self::Local(local) => local.keep(),
-            Self::Existing => Ok(()),
+            Self::Existing(_) => Ok(()),
         }
     }
 
     pub fn print_directions(&self, namespace: &str) {
-        if matches!(self, Self::Existing) {
+        if matches!(self, Self::Existing(_)) {
             return println!(
                 "It stays installed in the namespace {namespace}; `helm list -n {namespace}` shows it."
             );
@@ -187,7 +215,7 @@ impl ClusterCommand {
             Self::Run { program, arguments } => {
                 let cluster = Cluster::kept(DEMO)
                     .context("no cluster is up; start one with `cargo xtask demo --keep`")?;
-                let path = crate::tools::path_with(&[crate::tools::KUBECTL, crate::tools::HELM])?;
+                let path = tools::path_with(&[tools::KUBECTL, tools::HELM])?;
                 let error = cluster.command(&program).args(arguments).env("PATH", path).exec();
                 bail!("could not run {}: {error}", program.display())
             }

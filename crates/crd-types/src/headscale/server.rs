@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// The server to run. An empty string means the same as leaving a field out.
+/// The server to run.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "headscale.barpilot.io",
@@ -20,6 +20,11 @@ use std::collections::BTreeMap;
         name = "Ready",
         type_ = "string",
         json_path = ".status.conditions[?(@.type==\"Ready\")].status"
+    ),
+    printcolumn(
+        name = "Ignored Fields",
+        type_ = "string",
+        json_path = ".status.conditions[?(@.type==\"IgnoredFields\")].status"
     ),
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
     printcolumn(
@@ -115,6 +120,9 @@ pub struct ServerStatus {
     pub deployment_name: Option<String>,
     /// The claim that holds the database and keys.
     pub claim_name: Option<String>,
+    /// The claim, the type of database and the noise key's file with which the server was last Ready.
+    /// Changing any of them needs the annotation `deckhand.dev/data-location`.
+    pub data_location: Option<String>,
     /// The host and port of the Service that `grpcServiceName` asks for.
     pub grpc_address: Option<String>,
 }

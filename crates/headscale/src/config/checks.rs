@@ -1,12 +1,12 @@
 //! Combinations of settings with which Headscale would not start.
 
-use super::{keys, settings::Settings, values};
+use super::{Variables, keys, settings::Settings, values};
 use crate::version::Version;
 use ipnet::IpNet;
 use operator_kit::decode::InvalidField;
 use std::time::Duration;
 
-pub fn check(settings: &Settings, version: &Version) -> Result<(), InvalidField> {
+pub fn check(settings: &Settings, version: &Version, variables: Variables) -> Result<(), InvalidField> {
     let require = |holds: bool, name: &str, why: &str| {
         if holds { Ok(()) } else { Err(InvalidField::new(settings.field(name), why)) }
     };
@@ -23,7 +23,21 @@ pub fn check(settings: &Settings, version: &Version) -> Result<(), InvalidField>
     for (one, other) in [("tls_cert_path", "tls_key_path"), ("tls_key_path", "tls_cert_path")] {
         require(!has(one) || has(other), one, &format!("needs {other}"))?;
     }
-    require(!has("oidc.issuer") || has("oidc.client_id"), "oidc.issuer", "needs oidc.client_id")?;
+    let will_have = |name| has(name) || variables.may_set(name);
+    require(!has("oidc.issuer") || will_have("oidc.client_id"), "oidc.issuer", "needs oidc.client_id")?;
+    if settings.text("database.type") == Some("postgres") {
+        for name in ["database.postgres.host", "database.postgres.name", "database.postgres.user"] {
+            require(will_have(name), name, "is needed for PostgreSQL")?;
+        }
+    }
+    require(
+        !has("policy.path") || settings.text("policy.mode") != Some("database"),
+        "policy.path",
+        "is never read while policy.mode is database, which would allow all traffic; keep one of the two",
+    )?;
+    for name in ["noise.private_key_path", "derp.server.private_key_path"] {
+        require(settings.get(name) != settings.get("database.sqlite.path"), name, "is the database's file")?;
+    }
     require(
         has("derp.paths") || on("derp.server.enabled") || has("derp.urls"),
         "derp.urls",

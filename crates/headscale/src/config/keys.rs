@@ -76,8 +76,8 @@ pub static KEYS: &[Key] = &[
     key("dns.extra_records", List(&Record)),
     key("dns.extra_records_path", File).since(24),
     key("dns.magic_dns", Bool),
-    key("dns.nameservers.global", List(&Word)),
-    key("dns.nameservers.split", Map(&List(&Word))),
+    key("dns.nameservers.global", List(&Nameserver)),
+    key("dns.nameservers.split", Map(&List(&Nameserver))),
     key("dns.override_local_dns", Bool).since(26),
     key("dns.search_domains", List(&Word)),
     key("dns.use_username_in_magic_dns", Bool).through(23),
@@ -188,7 +188,10 @@ pub fn name_in(minor: u64, name: &'static str) -> &'static str {
 
 /// Whether a key that we do not know, perhaps a misspelt one, could be meant to protect access or data.
 pub fn may_protect(name: &str) -> bool {
-    ["oidc", "tls", "acl", "policy", "database", "db_", "noise"]
-        .iter()
-        .any(|section| name.starts_with(section))
+    let section = name.split(['.', '_']).next().unwrap_or_default();
+    let is_near = |known: &&str| {
+        section.starts_with(known) || strsim::osa_distance(section, known) <= usize::from(known.len() > 3)
+    };
+    name.contains("allowed_")
+        || ["oidc", "tls", "acl", "policy", "database", "db", "noise"].iter().any(is_near)
 }

@@ -6,8 +6,10 @@ mod settings;
 #[cfg(test)]
 mod tests;
 mod values;
+mod variables;
 
 pub use keys::{ACME_PORT, DATA_DIR, SERVER_PORT, SOCKET_DIR};
+pub use variables::Variables;
 
 use crate::version::Version;
 use operator_kit::{Notes, decode::InvalidField};
@@ -25,6 +27,7 @@ pub struct Context<'a> {
     pub fallback_url: &'a str,
     pub debug: bool,
     pub grpc: bool,
+    pub variables: Variables<'a>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,6 +57,8 @@ pub struct Config {
     pub named_files: Vec<NamedFile>,
     pub url: String,
     pub tls: Tls,
+    pub uses_postgres: bool,
+    pub noise_key_path: String,
     /// Ports that are open to more than the pod itself.
     pub metrics_port: Option<u16>,
     pub grpc_port: Option<u16>,
@@ -65,7 +70,7 @@ pub fn render(config: &Value, context: Context, notes: &mut Notes) -> Result<Con
     remark_on_expiry(&settings, context.version, notes);
     apply_spec(&mut settings, context, notes)?;
     apply_defaults(&mut settings, context.version);
-    checks::check(&settings, context.version)?;
+    checks::check(&settings, context.version, context.variables)?;
 
     let open_port = |name| settings.address(name).filter(|a| !a.ip().is_loopback()).map(|a| a.port());
     let mut rendered = Config {
@@ -74,6 +79,8 @@ pub fn render(config: &Value, context: Context, notes: &mut Notes) -> Result<Con
         named_files: Vec::new(),
         url: settings.text("server_url").unwrap_or_default().to_owned(),
         tls: tls(&settings),
+        uses_postgres: settings.text("database.type") == Some("postgres"),
+        noise_key_path: settings.text("noise.private_key_path").unwrap_or_default().to_owned(),
         metrics_port: open_port("metrics_listen_addr"),
         grpc_port: open_port("grpc_listen_addr").filter(|_| context.grpc),
         stun_port: open_port("derp.server.stun_listen_addr")
@@ -138,13 +145,20 @@ fn apply_spec(settings: &mut Settings, context: Context, notes: &mut Notes) -> R
     let secure =
         if tls == Tls::None { fallback_url.to_owned() } else { fallback_url.replace("http://", "https://") };
     settings.set_default("server_url", secure);
+    if settings.text("server_url").and_then(values::url_host).is_some_and(|host| values::is_loopback(&host)) {
+        notes.remark("spec.config.server_url is a loopback address, which no client can reach.");
+    }
     if context.debug {
         settings.set("log.level", "debug");
     }
-    if settings.text("database.type") != Some("postgres") {
+    if settings.text("database.type") != Some("postgres") && !context.variables.may_set("database.type") {
         settings.ignore("database.postgres.", "database.type is not postgres", notes);
     }
-    if !settings.has("oidc.issuer") {
+    // With "true", Headscale falls back to plain text if the database offers no TLS.
+    if settings.text("database.postgres.ssl") == Some("true") {
+        settings.set("database.postgres.ssl", "require");
+    }
+    if !settings.has("oidc.issuer") && !context.variables.may_set("oidc.issuer") {
         settings.ignore("oidc.", "oidc.issuer is not set", notes);
     }
     if context.grpc {

@@ -9,6 +9,7 @@ fn rendered(minor: u64, config: &Value) -> Result<(Config, Notes), InvalidField>
         fallback_url: "",
         debug: false,
         grpc: false,
+        variables: Variables::default(),
     };
     render(config, context, &mut notes).map(|config| (config, notes))
 }
@@ -24,7 +25,7 @@ fn old_keys_give_the_same_file_as_todays() {
         "dns_config": {"base_domain": "ts.example.net", "nameservers": ["9.9.9.9"], "domains": ["corp"],
             "restricted_nameservers": {"a.example": ["10.0.0.1"]}},
         "ephemeral_node_inactivity_timeout": "30m", "acl_policy_path": "/acl/p.json",
-        "db_type": "postgres", "db_host": "pg", "db_port": 5432,
+        "db_type": "postgres", "db_host": "pg", "db_port": 5432, "db_name": "n", "db_user": "u", "db_ssl": true,
         "oidc": {"issuer": "https://id.example.com", "client_id": "c", "expiry": "30d"},
     });
     let new = json!({
@@ -33,7 +34,7 @@ fn old_keys_give_the_same_file_as_todays() {
         "dns": {"base_domain": "ts.example.net", "search_domains": ["corp"],
             "nameservers": {"global": ["9.9.9.9"], "split": {"a.example": ["10.0.0.1"]}}},
         "node": {"ephemeral": {"inactivity_timeout": "30m"}, "expiry": "30d"},
-        "database": {"type": "postgres", "postgres": {"host": "pg", "port": 5432}},
+        "database": {"type": "postgres", "postgres": {"host": "pg", "port": 5432, "name": "n", "user": "u", "ssl": "require"}},
         "oidc": {"issuer": "https://id.example.com", "client_id": "c"},
     });
     for minor in SUPPORTED_MINORS {
@@ -94,7 +95,8 @@ fn false_and_empty_lists_are_not_replaced_by_defaults() {
 
 #[test]
 fn credentials_stay_out_of_the_file_and_the_notes() {
-    let config = json!({"db_type": "postgres", "db_pass": "planted 1'\n", "cli": {"api_key": "planted2"}, "token": "planted3",
+    let config = json!({"db_type": "postgres", "db_host": "h", "db_name": "n", "db_user": "u",
+        "db_pass": "planted 1'\n", "cli": {"api_key": "planted2"}, "token": "planted3",
         "oidc": {"issuer": "https://id.example.com", "client_id": "c", "client_secret": "planted4"}});
     let (config, notes) = rendered(29, &config).unwrap();
     assert!(!format!("{} {notes:?}", config.file).contains("planted"));
@@ -133,6 +135,20 @@ fn what_cannot_boot_or_is_unsafe_to_ignore_names_its_field() {
         (29, json!({"db_type": "postgres", "db_name": "a sslmode=disable"}), "db_name"),
         (29, oidc(json!({"client_secret": "planted", "client_secret_path": "/s"})), "oidc.client_secret"),
         (29, oidc(json!({"allowed_domain": ["example.com"]})), "oidc.allowed_domain"),
+        (29, json!({"database": {"type": "postgres"}}), "database.postgres.host"),
+        (29, json!({"policy": {"mode": "database", "path": "/p"}}), "policy.path"),
+        (29, json!({"polcy": {"path": "/p"}}), "polcy.path"),
+        (29, json!({"odic": {"issuer": "https://id.example.com"}}), "odic.issuer"),
+        (29, json!({"allowed_users": ["a"]}), "allowed_users"),
+        (
+            29,
+            json!({"derp": {"server": {"stun_listen_addr": "192.0.2.1:3478"}}}),
+            "derp.server.stun_listen_addr",
+        ),
+        (29, json!({"dns": {"nameservers": {"global": ["1.1.1.1,8.8.8.8"]}}}), "dns.nameservers.global"),
+        (29, json!({"node": {"expiry": "999999y"}}), "node.expiry"),
+        (29, json!({"ephemeral_node_inactivity_timeout": "9999999h"}), "ephemeral_node_inactivity_timeout"),
+        (29, json!({"ephemeral_node_inactivity_timeout": "1h0"}), "ephemeral_node_inactivity_timeout"),
         (23, oidc(json!({"pkce": {"enabled": true}})), "oidc.pkce.enabled"),
     ] {
         let error = rendered(minor, &config).unwrap_err();

@@ -30,6 +30,8 @@ pub enum Type {
     Listen,
     Prefix,
     Domain,
+    /// An IP address, or the URL of a DNS-over-HTTPS server.
+    Nameserver,
     Url,
     File,
     /// A file that Headscale generates if it is missing, and that must not be lost.
@@ -84,16 +86,23 @@ impl Type {
             Self::Duration | Self::Interval => if_so(duration(text).is_some()),
             Self::Expiry => if_so(is_expiry(text)),
             Self::Address => if_so(text.parse::<IpAddr>().is_ok()),
-            // The server does not run as root.
-            Self::Listen => {
-                listen_address(text).filter(|address| address.port() >= 1024).map(|a| json!(a.to_string()))
-            }
+            // The server does not run as root, and its pod's address is not known beforehand.
+            Self::Listen => listen_address(text)
+                .filter(|address| {
+                    address.port() >= 1024 && (address.ip().is_unspecified() || address.ip().is_loopback())
+                })
+                .map(|address| json!(address.to_string())),
             Self::Prefix => {
                 text.parse::<IpNet>().ok().filter(|net| net.prefix_len() > 0).map(|n| json!(n.to_string()))
             }
             Self::Domain => Some(text.trim_end_matches('.').to_lowercase())
                 .filter(|name| is_object_name(name))
                 .map(Value::from),
+            Self::Nameserver => if_so(
+                text.parse::<IpAddr>().is_ok()
+                    || text.parse::<SocketAddr>().is_ok()
+                    || url_host(text).is_some(),
+            ),
             Self::Url => if_so(url_host(text).is_some()),
             Self::File | Self::KeyFile => {
                 if_so(text.starts_with('/') && !text.split('/').any(|part| part == ".."))
@@ -113,9 +122,10 @@ impl Type {
             Self::Duration | Self::Interval => "a duration such as 30m or 24h",
             Self::Expiry => "a duration such as 180d, or 0 for never",
             Self::Address => "an IP address",
-            Self::Listen => "an address with a port from 1024, such as 0.0.0.0:9090",
+            Self::Listen => "0.0.0.0, [::] or a loopback address, with a port from 1024",
             Self::Prefix => "an IP prefix such as 100.64.0.0/10",
             Self::Domain => "a DNS name",
+            Self::Nameserver => "an IP address or a URL",
             Self::Url => "a URL that starts with https:// or http:// and holds no password",
             Self::File | Self::KeyFile => "an absolute path",
             Self::Record => "a record with name, type and value",
@@ -126,8 +136,18 @@ impl Type {
     }
 }
 
+/// Go's durations end at 292 years, and Headscale takes a longer one for zero.
+const LONGEST_SECONDS: u64 = 290 * 365 * 86400;
+
 pub fn duration(text: &str) -> Option<std::time::Duration> {
-    text.parse::<kube::core::Duration>().ok().filter(|duration| !duration.is_negative()).map(Into::into)
+    let has_units = text == "0" || text.ends_with(char::is_alphabetic);
+    let parsed =
+        text.parse::<kube::core::Duration>().ok().filter(|duration| has_units && !duration.is_negative());
+    parsed.map(std::time::Duration::from).filter(|duration| duration.as_secs() <= LONGEST_SECONDS)
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback())
 }
 
 pub fn listen_address(text: &str) -> Option<SocketAddr> {
@@ -149,11 +169,19 @@ pub fn url_host(text: &str) -> Option<String> {
 
 /// Prometheus's notation: whole numbers with units, the largest first.
 fn is_expiry(text: &str) -> bool {
-    let mut units = ["y", "w", "d", "h", "m", "s", "ms"].into_iter();
-    let mut given = text.split(|c: char| c.is_ascii_digit()).filter(|unit| !unit.is_empty());
-    let is_digit = |c: char| c.is_ascii_digit();
-    text == "0"
-        || text.starts_with(is_digit)
-            && !text.ends_with(is_digit)
-            && given.all(|unit| units.any(|known| known == unit))
+    const DAY: u64 = 86400;
+    let mut units =
+        [("y", 365 * DAY), ("w", 7 * DAY), ("d", DAY), ("h", 3600), ("m", 60), ("s", 1), ("ms", 0)]
+            .into_iter();
+    let (mut rest, mut seconds) = (text, 0u64);
+    while !rest.is_empty() {
+        let (number, tail) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit()).unwrap_or(rest.len()));
+        let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
+        let Some((number, (_, size))) = number.parse::<u64>().ok().zip(units.find(|(name, _)| *name == unit))
+        else {
+            return text == "0";
+        };
+        (rest, seconds) = (tail, seconds.saturating_add(number.saturating_mul(size)));
+    }
+    seconds <= LONGEST_SECONDS
 }

@@ -10,7 +10,7 @@ use k8s_openapi::{
 use kube::ResourceExt;
 use kube_quantity::ParsedQuantity;
 use operator_kit::{
-    Notes, Pass, Problem, Progress, Reason, decode::InvalidField, names::OWNER, pod::Rollout,
+    Cause, Notes, Pass, Problem, Progress, Reason, decode::InvalidField, names::OWNER, pod::Rollout,
 };
 use serde_json::json;
 
@@ -95,8 +95,12 @@ fn started_version(rollout: &Rollout, claim: &str) -> Option<Version> {
             .any(|c| c.container_id.is_some())
     };
     let pods = rollout.pods.iter().filter(has_started).map(|pod| (Some(&pod.metadata), pod.spec.as_ref()));
-    let template =
-        rollout.deployment.spec.as_ref().filter(|_| rollout.is_complete()).map(|spec| &spec.template);
+    let template = rollout
+        .deployment
+        .spec
+        .as_ref()
+        .filter(|spec| rollout.is_complete() && spec.replicas != Some(0))
+        .map(|spec| &spec.template);
     pods.chain(template.map(|template| (template.metadata.as_ref(), template.spec.as_ref())))
         .filter(|(_, spec)| deployment::data_claim(*spec) == Some(claim))
         .filter_map(|(meta, _)| Version::parse(meta?.annotations.as_ref()?.get(VERSION)?))
@@ -183,14 +187,18 @@ pub fn explain_wait(
     claim: &PersistentVolumeClaim,
     progress: Result<Progress, Problem>,
 ) -> Result<Progress, Problem> {
+    let class = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref()).unwrap_or("none");
+    let message = format!(
+        "Waiting for a volume for the claim {} (storage class: {class}); if this lasts, see its Events.",
+        claim.name_any()
+    );
     match progress {
-        Ok(Progress::Underway(_)) if !is_bound(claim) => Ok(Progress::Underway(operator_kit::Cause::new(
-            Reason::ClaimUnbound,
-            format!(
-                "Waiting for a volume for the claim {}; if this lasts, see its Events.",
-                claim.name_any()
-            ),
-        ))),
+        Ok(Progress::Underway(_)) if !is_bound(claim) => {
+            Ok(Progress::Underway(Cause::new(Reason::ClaimUnbound, message)))
+        }
+        Err(Problem::Waiting(cause)) if cause.is(Reason::ClaimUnbound) && !is_bound(claim) => {
+            Err(Problem::waiting(Reason::ClaimUnbound, message))
+        }
         other => other,
     }
 }
@@ -199,6 +207,6 @@ fn is_bound(claim: &PersistentVolumeClaim) -> bool {
     claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound")
 }
 
-fn bytes(size: &Quantity) -> Option<f64> {
+pub fn bytes(size: &Quantity) -> Option<f64> {
     ParsedQuantity::try_from(size).ok()?.to_bytes_f64()
 }

@@ -1,8 +1,11 @@
 //! The server's pod, and the Deployment that keeps exactly one of it.
 
-use super::{claim::VERSION, names::Names};
+use super::{
+    claim::{VERSION, bytes},
+    names::Names,
+};
 use crate::{
-    config::{ACME_PORT, Config, DATA_DIR, NamedFile, SERVER_PORT, SOCKET_DIR, Tls},
+    config::{ACME_PORT, Config, DATA_DIR, SERVER_PORT, SOCKET_DIR, Tls},
     version::Version,
 };
 use crd_types::headscale::ServerSpec;
@@ -19,10 +22,10 @@ use operator_kit::{
     names::digest,
     pod::{decode_override, merge_override, restricted_container, restricted_pod},
 };
-use std::path::Path;
+use std::collections::BTreeMap;
 
 pub const CONTAINER: &str = "headscale";
-const OVERRIDE: &str = "spec.podTemplate";
+pub const OVERRIDE: &str = "spec.podTemplate";
 /// Pods with the same value of this label use the same claim.
 const CLAIM_LABEL: &str = "deckhand.dev/claim";
 const MOUNTS: [(&str, &str); 4] =
@@ -45,8 +48,30 @@ pub fn data_claim(pod: Option<&PodSpec>) -> Option<&str> {
     Some(&volume.persistent_volume_claim.as_ref()?.claim_name)
 }
 
+pub fn overrides(spec: &ServerSpec) -> Result<PodTemplateSpec, InvalidField> {
+    let overrides = decode_override(OVERRIDE, spec.pod_template.as_ref().map(|template| &template.0))?;
+    let refuse = |path: &str, why| Err(InvalidField::new(format!("{OVERRIDE}.spec.{path}"), why));
+    if server_container(&overrides).is_some_and(|server| server.image.is_some()) {
+        return refuse(
+            "containers[name=headscale].image",
+            "use spec.image, so that the release can be checked",
+        );
+    }
+    if overrides.spec.as_ref().is_some_and(|pod| pod.node_name.is_some()) {
+        return refuse(
+            "nodeName",
+            "it bypasses the scheduler, which keeps two pods off the claim; use nodeSelector",
+        );
+    }
+    Ok(overrides)
+}
+
+pub fn server_container(pod: &PodTemplateSpec) -> Option<&Container> {
+    pod.spec.as_ref()?.containers.iter().find(|container| container.name == CONTAINER)
+}
+
 pub fn pod(
-    spec: &ServerSpec,
+    overrides: PodTemplateSpec,
     names: &Names,
     version: &Version,
     image: String,
@@ -58,7 +83,7 @@ pub fn pod(
         ..ObjectMeta::default()
     };
     let ours = PodSpec {
-        containers: vec![container(names, image.clone(), config)],
+        containers: vec![container(names, image, config, requests(&overrides))],
         volumes: Some(volumes(names)),
         security_context: Some(restricted_pod()),
         automount_service_account_token: Some(false),
@@ -67,25 +92,11 @@ pub fn pod(
         ..PodSpec::default()
     };
     let mut template = PodTemplateSpec { metadata: Some(metadata), spec: Some(ours) };
-    merge_override(
-        OVERRIDE,
-        &mut template,
-        decode_override(OVERRIDE, spec.pod_template.as_ref().map(|t| &t.0))?,
-    )?;
+    merge_override(OVERRIDE, &mut template, overrides)?;
 
     let annotations = template.metadata.get_or_insert_default().annotations.get_or_insert_default();
     annotations.insert(VERSION.to_owned(), version.to_string());
-    let pod = template.spec.get_or_insert_default();
-    keep_alone_on_claim(pod, claim_label);
-    let server = pod.containers.iter().find(|container| container.name == CONTAINER);
-    if server.is_some_and(|server| server.image != Some(image)) {
-        let field = format!("{OVERRIDE}.spec.containers[name={CONTAINER}].image");
-        return Err(InvalidField::new(field, "use spec.image, so that the release can be checked"));
-    }
-    let mounts = server.and_then(|server| server.volume_mounts.as_deref()).unwrap_or_default();
-    for file in &config.named_files {
-        check_provided(file, mounts, pod.volumes.as_deref().unwrap_or_default())?;
-    }
+    keep_alone_on_claim(template.spec.get_or_insert_default(), claim_label);
     Ok(template)
 }
 
@@ -105,21 +116,21 @@ fn keep_alone_on_claim(pod: &mut PodSpec, claim_label: (String, String)) {
     );
 }
 
-fn check_provided(file: &NamedFile, mounts: &[VolumeMount], volumes: &[Volume]) -> Result<(), InvalidField> {
-    let mount = (mounts.iter().filter(|mount| Path::new(&file.path).starts_with(&mount.mount_path)))
-        .max_by_key(|mount| mount.mount_path.len())
-        .filter(|mount| mount.name != "config");
-    let why = match mount.and_then(|mount| volumes.iter().find(|volume| volume.name == mount.name)) {
-        None => format!("no volume provides {}; mount one with {OVERRIDE}", file.path),
-        Some(volume) if file.must_persist && volume.empty_dir.is_some() => {
-            format!("the key would be lost with the pod; keep it under {DATA_DIR} or in a Secret")
-        }
-        Some(_) => return Ok(()),
-    };
-    Err(InvalidField::new(&file.field, why))
+/// A request may not exceed its limit, and a user's limit may be below our default.
+fn requests(overrides: &PodTemplateSpec) -> BTreeMap<String, Quantity> {
+    let limits = server_container(overrides).and_then(|server| server.resources.as_ref()?.limits.as_ref());
+    let memory = Quantity("64Mi".to_owned());
+    let lower = limits.and_then(|limits| limits.get("memory")).filter(|limit| bytes(limit) < bytes(&memory));
+    [("cpu".to_owned(), Quantity("10m".to_owned())), ("memory".to_owned(), lower.cloned().unwrap_or(memory))]
+        .into()
 }
 
-fn container(names: &Names, image: String, config: &Config) -> Container {
+fn container(
+    names: &Names,
+    image: String,
+    config: &Config,
+    requests: BTreeMap<String, Quantity>,
+) -> Container {
     let from_secret = |variable: &&str| EnvVar {
         name: (*variable).to_owned(),
         value: None,
@@ -137,8 +148,12 @@ fn container(names: &Names, image: String, config: &Config) -> Container {
         mount_path: path.to_owned(),
         ..VolumeMount::default()
     };
-    let requests = [("cpu", "10m"), ("memory", "64Mi")]
-        .map(|(name, amount)| (name.to_owned(), Quantity(amount.to_owned())));
+    let web = match config.tls {
+        Tls::None => Some("HTTP"),
+        Tls::Files => Some("HTTPS"),
+        // It picks its certificate by the name in the handshake, and the kubelet sends none.
+        Tls::Acme { .. } => None,
+    };
     Container {
         name: CONTAINER.to_owned(),
         image: Some(image),
@@ -147,14 +162,12 @@ fn container(names: &Names, image: String, config: &Config) -> Container {
             .filter(|env| !env.is_empty()),
         ports: Some(ports(config)),
         volume_mounts: Some(MOUNTS.map(mount).into()),
-        resources: Some(ResourceRequirements {
-            requests: Some(requests.into()),
-            ..ResourceRequirements::default()
-        }),
+        resources: Some(ResourceRequirements { requests: Some(requests), ..ResourceRequirements::default() }),
         // Migrations run before the server listens, and must not be cut short: they get an hour.
-        startup_probe: Some(probe(config.tls, 1, 3600)),
-        readiness_probe: Some(probe(config.tls, 5, 3)),
-        liveness_probe: Some(probe(config.tls, 10, 6)),
+        startup_probe: Some(probe(web, 1, 3600)),
+        readiness_probe: Some(probe(web, 5, 3)),
+        // /health pings the database, and a restart does not bring PostgreSQL back.
+        liveness_probe: Some(probe(web.filter(|_| !config.uses_postgres), 10, 6)),
         security_context: Some(restricted_container()),
         termination_message_policy: Some("FallbackToLogsOnError".to_owned()),
         ..Container::default()
@@ -181,7 +194,8 @@ fn ports(config: &Config) -> Vec<ContainerPort> {
     all.into_iter().filter_map(port).collect()
 }
 
-fn probe(tls: Tls, period: i32, failures: i32) -> Probe {
+/// Without a scheme it only connects.
+fn probe(scheme: Option<&str>, period: i32, failures: i32) -> Probe {
     let port = IntOrString::String("server".to_owned());
     let timing = Probe {
         period_seconds: Some(period),
@@ -189,13 +203,8 @@ fn probe(tls: Tls, period: i32, failures: i32) -> Probe {
         timeout_seconds: Some(5),
         ..Probe::default()
     };
-    let scheme = match tls {
-        Tls::None => "HTTP",
-        Tls::Files => "HTTPS",
-        // It picks its certificate by the name in the handshake, and the kubelet sends none.
-        Tls::Acme { .. } => {
-            return Probe { tcp_socket: Some(TCPSocketAction { port, host: None }), ..timing };
-        }
+    let Some(scheme) = scheme else {
+        return Probe { tcp_socket: Some(TCPSocketAction { port, host: None }), ..timing };
     };
     let request = HTTPGetAction {
         path: Some("/health".to_owned()),

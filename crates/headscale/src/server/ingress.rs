@@ -53,6 +53,14 @@ pub fn plan(
         router.keep_api_private(routes, notes)?;
     }
     router.add_missing(routes, host);
+    if routes
+        .rules
+        .iter()
+        .flatten()
+        .any(|rule| router.serves(rule) && rule.host.as_ref().is_none_or(String::is_empty))
+    {
+        notes.remark("A rule of the Ingress has no host, so it claims the server's paths under every name.");
+    }
     if let Some(host) = host.filter(|host| !has_tls(routes, host)) {
         // The spelling is upstream's, and existing certificates are stored under it.
         let secret_name = Some(format!("{}-certificats", names.server));

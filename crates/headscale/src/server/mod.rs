@@ -2,8 +2,10 @@
 
 mod claim;
 mod config_files;
+mod consent;
 mod deployment;
 mod ingress;
+mod mounted;
 mod names;
 mod plan;
 mod refusal;
@@ -11,7 +13,6 @@ mod release;
 mod services;
 #[cfg(test)]
 mod tests;
-mod upstream;
 
 use crd_types::headscale::{Server, ServerStatus};
 use k8s_openapi::api::{
@@ -57,26 +58,31 @@ impl Reconciler for Servers {
         let found = claim::observe(pass, server, &names, status, rollout.as_ref()).await?;
 
         let mut plan = plan::plan(server, &names, &found.data, &mut pass.notes)?;
-        let is_adopting = upstream::check_consent(server, rollout.as_ref())?;
+        consent::check(server, status, rollout.as_ref(), &plan, &found.data)?;
         let files = plan.config_files()?;
         pass.stamp(&mut plan.pod, &files).await?;
+        mounted::wait_for(pass, &plan.needed_keys).await?;
 
         let claim = claim::ensure(pass, &plan, found).await?;
         status.claim_name = Some(names.claim.clone());
-        if is_adopting && plan.ingress.is_none() {
-            pass.remove::<Ingress>(&names.server).await?;
-        }
         if pass.apply([files, plan.workload()?].concat()).await? {
             rollout = Rollout::observe(pass, &names.server).await?;
         }
+        if plan.ingress.is_none() {
+            pass.remove::<Ingress>(&names.server).await?;
+        }
 
+        let rollout = rollout.unwrap_or_default();
+        if rollout.is_complete() {
+            status.data_location = Some(plan.data_location());
+        }
         status.deployment_name = Some(names.server.clone());
         status.version = Some(plan.version.to_string());
         status.url = Some(plan.config.url.clone());
         status.grpc_address = plan.grpc_address();
         pass.gauge(&INFO, &[("version", &plan.version.to_string())], 1.0);
         let ready = format!("Headscale {} is running, with the URL {}.", plan.version, plan.config.url);
-        claim::explain_wait(&claim, rollout.unwrap_or_default().progress(ready))
+        claim::explain_wait(&claim, rollout.progress(ready))
     }
 }
 

@@ -3,6 +3,7 @@
 use super::{
     claim::{self, Data},
     config_files, deployment, given, ingress,
+    mounted::{self, NeededKey},
     names::Names,
     release, services,
 };
@@ -25,6 +26,7 @@ pub struct Plan<'a> {
     pub storage: ServerStorage,
     pub claim: PersistentVolumeClaim,
     pub pod: PodTemplateSpec,
+    pub needed_keys: Vec<NeededKey>,
     pub services: Vec<Service>,
     pub ingress: Option<Ingress>,
 }
@@ -42,6 +44,7 @@ pub fn plan<'a>(
         return Err(InvalidField::new("spec.host", "expected a DNS name in ASCII").into());
     }
     let ingress = ingress::plan(spec, host.as_deref(), names, notes)?;
+    let overrides = deployment::overrides(spec)?;
     let in_cluster_url = || format!("http://{}", names.host_of(&names.service));
     let context = config::Context {
         version: &version,
@@ -52,18 +55,27 @@ pub fn plan<'a>(
             .unwrap_or_else(in_cluster_url),
         debug: spec.debug,
         grpc: names.grpc_service.is_some(),
+        variables: config::Variables(deployment::server_container(&overrides)),
     };
     let config =
         config::render(spec.config.as_ref().map_or(&Value::Null, |config| &config.0), context, notes)?;
+    if config.uses_postgres && *data == Data::None {
+        // A new claim says nothing about what is in the database.
+        release::choose(spec, &Data::Unknown, &mut Notes::default())?;
+    }
     if ingress.is_some() && config.tls != config::Tls::None {
         notes.remark(
             "The server has its own TLS, so the ingress controller must be told to speak HTTPS to it.",
         );
     }
     let storage = spec.storage.clone().unwrap_or_default();
+    let pod = deployment::pod(overrides, names, &version, image, &config)?;
+    let files =
+        pod.spec.iter().flat_map(|pod| config.named_files.iter().map(move |file| mounted::trace(file, pod)));
     Ok(Plan {
+        needed_keys: files.filter_map(Result::transpose).collect::<Result<_, _>>()?,
         claim: claim::plan(&storage, names, &version, notes)?,
-        pod: deployment::pod(spec, names, &version, image, &config)?,
+        pod,
         services: services::plan(spec, names, &config)?,
         names,
         version,
@@ -88,6 +100,11 @@ impl Plan<'_> {
             .chain(self.services.iter().map(Child::new))
             .chain(self.ingress.iter().map(Child::new))
             .collect()
+    }
+
+    pub fn data_location(&self) -> String {
+        let database = if self.config.uses_postgres { "postgres" } else { "sqlite" };
+        format!("{},{database},{}", self.names.claim, self.config.noise_key_path)
     }
 
     pub fn grpc_address(&self) -> Option<String> {

@@ -1,6 +1,9 @@
 //! Why a Server can be stalled, beyond an invalid field.
 
-use super::{claim::VERSION, upstream::CONSENT};
+use super::{
+    claim::VERSION,
+    consent::{DATA_LOCATION, UPSTREAM_DATA},
+};
 use crate::version::{SUPPORTED_MINORS, Version};
 use operator_kit::{Problem, names::OWNER};
 
@@ -24,7 +27,7 @@ pub enum Refusal {
     )]
     VersionTooNew(Version),
     #[error(
-        "spec.version: the data on the claim is of unknown age. Set it to the release that last used the data."
+        "spec.version: the data is of unknown age. Set it to the release that last used it, or for an empty database to any."
     )]
     VersionUnknown,
     #[error(
@@ -57,11 +60,16 @@ pub enum Refusal {
     )]
     ClaimNotOurs(String),
     #[error(
-        "The running pod keeps the only copy of the tailnet in an emptyDir, and replacing it would lose that, so \
-         nothing is changed; its port 8082 takes no credential. Once the data is copied or not needed, annotate \
-         this Server with {CONSENT}=discard."
+        "The upstream operator's pod holds the only copy of the tailnet, so nothing is changed; its port 8082 \
+         takes no credential meanwhile. Copy the data to a claim, name that in spec.storage.existingClaim, and \
+         annotate this Server with {UPSTREAM_DATA}=rescued; or with discard, to start empty."
     )]
     DataNotOnClaim,
+    #[error(
+        "The spec changes where the server looks for its data, from {from} to {to}, and nothing is copied. Undo \
+         the change; or annotate this Server with {DATA_LOCATION}={to} once the data is there or not needed."
+    )]
+    DataWouldMove { from: String, to: String },
 }
 
 impl From<Refusal> for Problem {

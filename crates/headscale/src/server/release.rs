@@ -31,6 +31,9 @@ pub fn choose(spec: &ServerSpec, data: &Data, notes: &mut Notes) -> Result<(Vers
         ),
         None => None,
     };
+    if asked.as_ref().zip(tagged.as_ref()).is_some_and(|(asked, tagged)| asked != tagged) {
+        notes.ignore("spec.version", "the tag in spec.image names the release");
+    }
     let version = match (asked, tagged, data) {
         (Some(asked), Some(tagged), _) if asked.minor() != tagged.minor() => {
             return Err(InvalidField::new(

@@ -123,6 +123,42 @@ fn the_url_comes_from_the_host_then_the_config_then_the_ingress() {
 }
 
 #[test]
+fn login_restrictions_are_kept_when_the_issuer_comes_from_a_variable() {
+    for environment in [
+        json!({"name": "headscale", "env": [{"name": "HEADSCALE_OIDC_ISSUER", "value": "https://id.example.com"}]}),
+        json!({"name": "headscale", "envFrom": [{"secretRef": {"name": "oidc"}}]}),
+    ] {
+        let config = json!({"oidc": {"allowed_domains": ["corp.example"]}});
+        let plan = planned(
+            "mesh",
+            json!({"config": config, "podTemplate": {"spec": {"containers": [environment]}}}),
+        )
+        .unwrap();
+        assert!(plan["ConfigMap mesh"].to_string().contains("corp.example"));
+    }
+}
+
+#[test]
+fn postgres_needs_a_version_and_its_outage_fails_no_liveness_probe() {
+    let config = json!({"db_type": "postgres", "db_host": "h", "db_name": "n", "db_user": "u"});
+    let unset = planned("mesh", json!({"config": config}));
+    assert!(matches!(unset, Err(Problem::Stalled(cause)) if cause.is("VersionUnknown")));
+    let plan = planned("mesh", json!({"version": "0.28", "config": config})).unwrap();
+    let server = &plan["Deployment mesh"]["spec"]["template"]["spec"]["containers"][0];
+    assert!(
+        server["livenessProbe"]["tcpSocket"].is_object() && server["readinessProbe"]["httpGet"].is_object()
+    );
+}
+
+#[test]
+fn a_low_memory_limit_lowers_the_default_request() {
+    let server = json!({"name": "headscale", "resources": {"limits": {"memory": "32Mi"}}});
+    let plan = planned("mesh", json!({"podTemplate": {"spec": {"containers": [server]}}})).unwrap();
+    let resources = &plan["Deployment mesh"]["spec"]["template"]["spec"]["containers"][0]["resources"];
+    assert_eq!(resources["requests"]["memory"], "32Mi");
+}
+
+#[test]
 fn grpc_may_share_the_main_service() {
     let plan = planned("mesh", json!({"grpcServiceName": "mesh-grpc"})).unwrap();
     assert_eq!(plan["Service mesh-grpc"]["spec"]["ports"][1]["name"], "grpc");
@@ -157,6 +193,8 @@ fn what_cannot_work_names_its_field() {
             json!({"config": {"noise": {"private_key_path": "/tmp/key"}}}),
             "spec.config.noise.private_key_path",
         ),
+        ("mesh", json!({"config": {"policy": {"path": "/tmp/acl.json"}}}), "spec.config.policy.path"),
+        ("mesh", pod(json!({"nodeName": "a"})), "spec.podTemplate.spec.nodeName"),
         ("mesh", json!({"ingress": {"annotations": {}}}), "spec.ingress.annotations"),
         (
             "mesh",

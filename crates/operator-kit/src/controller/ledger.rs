@@ -134,8 +134,11 @@ impl Ledger {
         });
     }
 
-    pub fn owned(&self, owner: &Key) -> impl Iterator<Item = &Target> {
-        self.sightings.get(owner).into_iter().flatten().map(|(target, _)| target)
+    /// Includes children that we have made and the watch has yet to show.
+    pub fn owned(&self, owner: &Key) -> BTreeSet<&Target> {
+        let made =
+            self.objects.get(owner).into_iter().flat_map(|record| &record.verified).map(|(target, _)| target);
+        self.sightings.get(owner).into_iter().flatten().map(|(target, _)| target).chain(made).collect()
     }
 
     /// Whether a child is still at the version at which it was found to match `digest`.

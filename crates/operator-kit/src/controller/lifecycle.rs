@@ -156,13 +156,15 @@ async fn conclude(
             METRICS.errors.with_label_values(&[kind.controller()]).inc();
             Next::OnChange
         }
-        Verdict::Progress(_) | Verdict::Problem(Problem::Waiting(_)) => Next::Resync(pass.again_within),
+        Verdict::Progress(_) | Verdict::Problem(Problem::Waiting(_)) => Next::Resync,
         Verdict::Problem(Problem::Failed(_) | Problem::Raced(_)) => Next::Retry,
     };
     if let Some(record) = kind.ledger.lock().objects.get_mut(&Key::of(&object.metadata)) {
         let raced = matches!(verdict, Verdict::Problem(Problem::Raced(_)));
         record.races = if raced { record.races.saturating_add(1) } else { 0 };
-        if raced && record.races <= QUIET_RACES {
+        let has_news =
+            status.clone().is_some_and(|status| report::without_nulls(status) != object.data["status"]);
+        if raced && record.races <= QUIET_RACES && !has_news {
             return Ok(next);
         }
         record.standing = Some(verdict.standing());
@@ -182,8 +184,7 @@ fn no_answer() -> Problem {
 
 fn count(controller: &str, next: Next, took: Duration) {
     let result = match next {
-        Next::OnChange | Next::Resync(None) => "success",
-        Next::Resync(Some(_)) => "requeue_after",
+        Next::OnChange | Next::Resync => "success",
         Next::Retry => {
             METRICS.errors.with_label_values(&[controller]).inc();
             "error"

@@ -3,6 +3,7 @@
 //! kube's `Controller` is not used: this loop spans several namespaces under one concurrency limit,
 //! puts changes ahead of retries, measures its queue, and caches no objects.
 
+mod feed;
 mod gauges;
 mod ledger;
 mod lifecycle;

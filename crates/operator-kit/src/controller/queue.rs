@@ -23,8 +23,7 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Next {
     OnChange,
-    /// At the resync, or within this time if that is sooner.
-    Resync(Option<Duration>),
+    Resync,
     Retry,
 }
 
@@ -105,11 +104,8 @@ impl Queue {
         }
         let delay = match next {
             Next::OnChange => None,
-            Next::Resync(within) => {
-                // Objects that were made together should not resync together for ever.
-                let resync = self.resync.mul_f64(1.0 - fastrand::f64() / 10.0);
-                Some(within.map_or(resync, |within| within.min(resync)))
-            }
+            // Objects that were made together should not resync together for ever.
+            Next::Resync => Some(self.resync.mul_f64(1.0 - fastrand::f64() / 10.0)),
             Next::Retry => {
                 self.retries.inc();
                 self.backoffs.entry(key.clone()).or_insert_with(|| BACKOFF.build()).next()
@@ -190,8 +186,7 @@ mod tests {
             delay_after(Next::Retry).await;
         }
         assert!((30.0..60.1).contains(&delay_after(Next::Retry).await));
-        assert!((540.0..600.1).contains(&delay_after(Next::Resync(None)).await));
-        assert!((5.0..5.1).contains(&delay_after(Next::Resync(Some(Duration::from_secs(5)))).await));
+        assert!((540.0..600.1).contains(&delay_after(Next::Resync).await));
         assert!(delay_after(Next::Retry).await < 0.6);
     }
 

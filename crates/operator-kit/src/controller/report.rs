@@ -209,7 +209,7 @@ fn clip(text: &str, limit: usize) -> String {
 }
 
 /// An unset field is left out, so that a status reads back as it was written.
-fn without_nulls(value: Value) -> Value {
+pub(super) fn without_nulls(value: Value) -> Value {
     match value {
         Value::Object(fields) => fields
             .into_iter()

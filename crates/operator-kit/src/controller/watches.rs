@@ -2,20 +2,15 @@
 
 use super::{
     Key, Kind, Shared, Target,
+    feed::{self, Trouble, feed},
     queue::{Queue, Urgency},
 };
-use crate::{client::api, names, outcome::describe};
+use crate::{client::api, names};
 use futures::{Stream, StreamExt};
 use kube::{
     api::{ObjectMeta, PartialObjectMeta},
-    runtime::{
-        WatchStreamExt,
-        watcher::{self, Event, watcher},
-    },
+    runtime::watcher::Event,
 };
-
-/// Small pages keep the peak low in a cluster with many large Secrets.
-const PAGE_SIZE: u32 = 50;
 
 struct Source {
     /// An index into the reconciler's watches, or `None` for the reconciled kind itself.
@@ -31,7 +26,7 @@ impl Source {
     }
 }
 
-type Sourced = (usize, watcher::Result<Event<PartialObjectMeta>>);
+type Sourced = (usize, feed::Item);
 
 pub(super) struct Watches<'a> {
     kind: &'a Kind,
@@ -48,10 +43,9 @@ impl<'a> Watches<'a> {
         let (mut sources, mut streams) = (Vec::new(), Vec::new());
         for (watch, resource, selector) in related.chain([(None, &kind.resource, &*shared.flags.selector)]) {
             for namespace in shared.flags.scopes() {
-                let config = watcher::Config::default().labels(selector).page_size(PAGE_SIZE);
                 let index = sources.len();
-                let events = watcher(api(&shared.client, resource, &namespace), config).default_backoff();
-                streams.push(events.map(move |event| (index, event)).boxed());
+                let events = feed(api(&shared.client, resource, &namespace), selector);
+                streams.push(events.map(move |event| (index, event)));
                 let place = if namespace.is_empty() { "all namespaces" } else { &namespace };
                 let title = format!("{} watch of {} in {place}", kind.resource.kind, resource.plural);
                 shared.readiness.starting(&title);
@@ -75,7 +69,7 @@ impl<'a> Watches<'a> {
         match (event, source.watch) {
             (Ok(event), None) => self.own_kind_changed(source, event, queue),
             (Ok(event), Some(watch)) => self.related_kind_changed(source, watch, event, queue),
-            (Err(error), _) => self.complain(source, &error)?,
+            (Err(trouble), _) => self.complain(source, trouble)?,
         }
         self.sources[index].has_answered |= answered;
         Ok(())
@@ -145,24 +139,16 @@ impl<'a> Watches<'a> {
         }
     }
 
-    fn complain(&self, source: &Source, error: &watcher::Error) -> anyhow::Result<()> {
-        match error {
-            watcher::Error::InitialListFailed(error) => {
-                let why = match error {
-                    kube::Error::Api(status) if status.code == 400 && source.watch.is_none() => {
-                        anyhow::bail!("--selector is not a label selector: {}", status.message)
-                    }
-                    kube::Error::Api(status) if status.code == 404 => "its CRD is not installed".to_owned(),
-                    error => describe(error),
-                };
+    fn complain(&self, source: &Source, trouble: Trouble) -> anyhow::Result<()> {
+        match trouble {
+            Trouble::Broken { code: Some(400), why } if source.watch.is_none() => {
+                anyhow::bail!("--selector is not a label selector: {why}")
+            }
+            Trouble::Broken { code, why } => {
+                let why = if code == Some(404) { "its CRD is not installed".to_owned() } else { why };
                 self.shared.readiness.failing(&source.title, why);
             }
-            // An expired version is routine, and is followed by a new list.
-            watcher::Error::WatchError(status) if status.code == 410 => {}
-            watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) => {
-                tracing::warn!("{}: {}", source.title, describe(error));
-            }
-            error => tracing::warn!("{}: {error}", source.title),
+            Trouble::Interrupted(why) => tracing::info!("{} was interrupted: {why}", source.title),
         }
         Ok(())
     }

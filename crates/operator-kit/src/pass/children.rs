@@ -28,21 +28,48 @@ impl Child {
     pub fn object(&self) -> &DynamicObject {
         &self.object
     }
+
+    fn is_pod_input(&self) -> bool {
+        ["ConfigMap", "Secret"].contains(&&*self.resource.kind)
+    }
+
+    fn makes_pods(&self) -> bool {
+        self.object.data.pointer("/spec/template").is_some()
+    }
+}
+
+struct Write {
+    object: DynamicObject,
+    digest: String,
 }
 
 impl Pass {
     /// Makes `children`, in their order, the whole set of this object's children. Returns whether that
     /// took a write.
     pub async fn apply(&mut self, children: Vec<Child>) -> Result<bool, Problem> {
-        let (mut wanted, mut wrote) = (Vec::new(), false);
-        for Child { resource, object } in children {
-            let target = self.target(&resource, &object.name_any())?;
-            wrote |= self.apply_one(&target, object).await?;
-            wanted.push(target);
+        let targets = children.iter().map(|child| self.target(&child.resource, &child.object.name_any()));
+        let wanted = targets.collect::<Result<Vec<_>, _>>()?;
+        let (mut wrote, mut rehearsed) = (false, false);
+        let mut rest = wanted.iter().zip(&children);
+        while let Some((target, child)) = rest.next() {
+            let Some(write) = self.inspect(target, child).await? else { continue };
+            // A running pod must not be left with the files of a successor that will be refused.
+            if child.is_pod_input() && write.object.metadata.uid.is_some() && !rehearsed {
+                for (target, child) in rest.clone().filter(|(_, child)| child.makes_pods()) {
+                    if let Some(write) = self.inspect(target, child).await? {
+                        self.send(target, &write, PatchParams::apply(self.kind.operator).dry_run()).await?;
+                    }
+                }
+                rehearsed = true;
+            }
+            let version = self.send(target, &write, PatchParams::apply(self.kind.operator)).await?;
+            tracing::info!("applied {}", self.title(target));
+            self.remember(target, Some(Verified { digest: write.digest, version, written: true }));
+            wrote = true;
         }
         let unwanted: Vec<_> = {
             let ledger = self.kind.ledger.lock();
-            ledger.owned(&self.key).filter(|target| !wanted.contains(target)).cloned().collect()
+            ledger.owned(&self.key).into_iter().filter(|target| !wanted.contains(target)).cloned().collect()
         };
         for target in unwanted {
             wrote |= self.prune(&target).await?;
@@ -55,40 +82,47 @@ impl Pass {
         self.prune(&self.target(&ApiResource::erase::<K>(&()), name)?).await.map(drop)
     }
 
-    async fn apply_one(&self, target: &Target, mut object: DynamicObject) -> Result<bool, Problem> {
+    /// The write that a child needs, if any.
+    async fn inspect(&self, target: &Target, child: &Child) -> Result<Option<Write>, Problem> {
+        let mut object = child.object.clone();
         self.mark(&mut object.metadata);
         object.metadata.owner_references = Some(vec![self.owner.clone()]);
         let digest = names::digest(&object);
         if self.kind.ledger.lock().is_verified(&self.key, target, &digest) {
-            return Ok(false);
+            return Ok(None);
         }
-        self.kind.ledger.lock().set_verified(&self.key, target, None);
+        self.remember(target, None);
         object.annotations_mut().insert(names::APPLIED.to_owned(), digest.clone());
-
-        let live = self.metadata(target).await?;
-        let mut version = None;
-        if let Some(live) = live {
-            let taken_over = self.take_over(target, &live).await?;
+        if let Some(live) = self.metadata(target).await? {
             let last_applied = live.annotations.as_ref().and_then(|all| all.get(names::APPLIED));
-            if !taken_over
+            if !self.take_over(target, &live).await?
                 && last_applied == Some(&digest)
                 && fields::all_managed(&live, self.kind.operator, &serde_json::to_value(&object)?)
             {
-                version = live.resource_version;
+                let version = live.resource_version.unwrap_or_default();
+                self.remember(target, Some(Verified { digest, version, written: false }));
+                return Ok(None);
             }
             // A precondition: what is applied to must be what was just looked at.
             object.metadata.uid = live.uid;
         }
-        let write = version.is_none();
-        if write {
-            let (api, forced) = (self.untyped(target), PatchParams::apply(self.kind.operator).force());
-            let applied = api.patch_metadata(&target.name, &forced, &Patch::Apply(&object)).await;
-            version = applied.map_err(|error| self.refusal("apply", target, &error))?.resource_version();
-            tracing::info!("applied {}", self.title(target));
-        }
-        let verified = version.map(|version| Verified { digest, version, written: write });
+        Ok(Some(Write { object, digest }))
+    }
+
+    /// Returns the child's new version.
+    async fn send(&self, target: &Target, write: &Write, params: PatchParams) -> Result<String, Problem> {
+        let applied = self
+            .untyped(target)
+            .patch_metadata(&target.name, &params.force(), &Patch::Apply(&write.object))
+            .await;
+        Ok(applied
+            .map_err(|error| self.refusal("apply", target, &error))?
+            .resource_version()
+            .unwrap_or_default())
+    }
+
+    fn remember(&self, target: &Target, verified: Option<Verified>) {
         self.kind.ledger.lock().set_verified(&self.key, target, verified);
-        Ok(write)
     }
 
     /// Readies an existing object for our apply, unless it is somebody else's. Returns whether that took
@@ -129,6 +163,7 @@ impl Pass {
         let is_child = |live: &ObjectMeta| matches!(self.tie(live), Tie::Child | Tie::Predecessor);
         let live = self.metadata(target).await?;
         let Some(live) = live.filter(|live| is_child(live) && live.deletion_timestamp.is_none()) else {
+            self.remember(target, None);
             return Ok(false);
         };
         let unchanged = Preconditions { uid: live.uid, resource_version: live.resource_version };
@@ -137,7 +172,7 @@ impl Pass {
             .delete_opt(&target.name, &DeleteParams::background().preconditions(unchanged))
             .await;
         deleted.map_err(|error| self.refusal("delete", target, &error))?;
-        self.kind.ledger.lock().set_verified(&self.key, target, None);
+        self.remember(target, None);
         tracing::info!("deleted {}, which is no longer wanted", self.title(target));
         Ok(true)
     }

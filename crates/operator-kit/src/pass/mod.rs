@@ -21,7 +21,7 @@ use kube::{
     core::Selector,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{fmt::Debug, sync::Arc};
 
 /// Shorter values occur in ordinary words, and masking them there would give them away.
 const SHORTEST_CONCEALED: usize = 6;
@@ -45,7 +45,6 @@ impl<K> Namespaced for K where
 pub struct Pass {
     pub notes: Notes,
     pub(crate) gauges: Vec<Reading>,
-    pub(crate) again_within: Option<Duration>,
     kind: Arc<Kind>,
     client: Client,
     key: Key,
@@ -66,7 +65,7 @@ impl Pass {
             block_owner_deletion: Some(true),
         };
         let (notes, gauges, credentials) = Default::default();
-        Self { notes, gauges, again_within: None, kind, client, key, owner, credentials }
+        Self { notes, gauges, kind, client, key, owner, credentials }
     }
 
     /// Reads an object afresh. A later change to it wakes this one, if its kind's watch covers it.
@@ -94,11 +93,6 @@ impl Pass {
     pub fn gauge(&mut self, gauge: &'static Gauge, labels: &[(&'static str, &str)], value: f64) {
         let labels = labels.iter().map(|(name, value)| (*name, (*value).to_owned())).collect();
         self.gauges.push(Reading { gauge, labels, value });
-    }
-
-    /// Asks for another pass before the resync, for what no watch will announce.
-    pub fn again_within(&mut self, delay: Duration) {
-        self.again_within = Some(self.again_within.map_or(delay, |earlier| earlier.min(delay)));
     }
 
     pub(crate) fn redact(&self, message: &str) -> String {

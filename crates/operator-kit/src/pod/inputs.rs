@@ -1,7 +1,10 @@
 //! Rolls a pod once when a ConfigMap or Secret that it reads has changed.
 
 use crate::{Child, Pass, Problem, Reason, names};
-use k8s_openapi::api::core::v1::{ConfigMap, PodSpec, PodTemplateSpec, Secret};
+use k8s_openapi::{
+    ByteString,
+    api::core::v1::{ConfigMap, PodSpec, PodTemplateSpec, Secret},
+};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -48,10 +51,37 @@ impl Pass {
             }
             values.insert(format!("{source}/{name}/{}", key.as_deref().unwrap_or_default()), value);
         }
+        self.remark_on_line_breaks(template, &values);
         let meta = template.metadata.get_or_insert_default();
         self.mark(meta);
         meta.annotations.get_or_insert_default().insert(names::INPUTS.to_owned(), names::digest(&values));
         Ok(())
+    }
+
+    /// Kubernetes passes the value on as it is, and few programs trim a password.
+    fn remark_on_line_breaks(
+        &mut self,
+        template: &PodTemplateSpec,
+        values: &BTreeMap<String, Option<Value>>,
+    ) {
+        let containers = template.spec.iter().flat_map(|pod| &pod.containers);
+        for variable in containers.flat_map(|container| container.env.iter().flatten()) {
+            let Some(from) = variable.value_from.as_ref().and_then(|from| from.secret_key_ref.as_ref())
+            else {
+                continue;
+            };
+            let value =
+                values.get(&format!("{}/{}/{}", Source::Secret, from.name, from.key)).cloned().flatten();
+            if value
+                .and_then(|value| serde_json::from_value::<ByteString>(value).ok())
+                .is_some_and(|v| v.0.ends_with(b"\n"))
+            {
+                self.notes.remark(format!(
+                    "The key {} in Secret {} ends in a line break, which becomes part of {}.",
+                    from.key, from.name, variable.name
+                ));
+            }
+        }
     }
 
     async fn content(

@@ -1,8 +1,12 @@
 //! A user's pod template, merged over the operator's.
 
 use crate::decode::{self, InvalidField};
-use k8s_openapi::{DeepMerge, api::core::v1::PodTemplateSpec};
+use k8s_openapi::{
+    DeepMerge,
+    api::core::v1::{PodTemplateSpec, VolumeMount},
+};
 use serde_json::Value;
+use std::path::Path;
 
 /// A misspelt field is refused: it may be the one that was to keep the pod safe.
 pub fn decode_override(field: &str, value: Option<&Value>) -> Result<PodTemplateSpec, InvalidField> {
@@ -37,8 +41,11 @@ pub fn merge_override(
         return taken(format!("spec.volumes[name={}]", volume.name));
     }
     for (container, merged) in before.containers.iter().zip(&after.containers) {
-        let mut mounts = container.volume_mounts.iter().flatten().zip(merged.volume_mounts.iter().flatten());
-        if let Some((mount, _)) = mounts.find(|(before, after)| before != after) {
+        let is_redefined = |ours: &&VolumeMount| {
+            let mut mounts = merged.volume_mounts.iter().flatten();
+            mounts.any(|mount| mount != *ours && Path::new(&mount.mount_path) == Path::new(&ours.mount_path))
+        };
+        if let Some(mount) = container.volume_mounts.iter().flatten().find(is_redefined) {
             return taken(format!(
                 "spec.containers[name={}].volumeMounts[mountPath={}]",
                 container.name, mount.mount_path
@@ -93,7 +100,7 @@ mod tests {
 
     #[test]
     fn what_the_operator_depends_on_cannot_be_redefined() {
-        let remount = json!({"name": "main", "volumeMounts": [{"name": "scratch", "mountPath": "/data"}]});
+        let remount = json!({"name": "main", "volumeMounts": [{"name": "scratch", "mountPath": "/data/"}]});
         for (theirs, field) in [
             (json!({"metadata": {"labels": {"app": "b"}}}), "t.metadata.labels[app]"),
             (json!({"spec": {"volumes": [{"name": "data", "emptyDir": {}}]}}), "t.spec.volumes[name=data]"),

@@ -1,11 +1,17 @@
 //! How far a Deployment is, and what its pods' real trouble is.
 
 use crate::{Cause, Pass, Problem, Progress, Reason};
-use k8s_openapi::api::{
-    apps::v1::Deployment,
-    core::v1::{ContainerStatus, Pod},
+use k8s_openapi::{
+    api::{
+        apps::v1::Deployment,
+        core::v1::{ContainerStateTerminated, ContainerStatus, Pod},
+    },
+    jiff::{SignedDuration, Timestamp},
 };
 use kube::{ResourceExt, core::Selector};
+
+/// An exit longer ago does not explain why a running container is not ready.
+const RECENT: SignedDuration = SignedDuration::from_mins(5);
 
 #[derive(Clone, Debug, Default)]
 pub struct Rollout {
@@ -87,7 +93,20 @@ fn trouble(pod: &Pod) -> Option<Cause> {
         return Some(Cause::new(reason, format!("Pod {name} cannot be scheduled: {why}")));
     }
     let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    containers.filter(|container| !container.ready).find_map(|container| container_trouble(&name, container))
+    let mut unready = containers.filter(|container| !container.ready);
+    unready.clone().find_map(|container| container_trouble(&name, container)).or_else(|| {
+        // For a pod that was never ready, that transition came before its containers started.
+        let since = status.conditions.iter().flatten().find(|c| c.type_ == "Ready")?.last_transition_time.as_ref()?;
+        let has_fallen = |container: &&ContainerStatus| {
+            let running = container.state.as_ref().and_then(|state| state.running.as_ref());
+            running.and_then(|running| running.started_at.as_ref()).is_some_and(|at| at.0.duration_until(since.0).as_secs() > 1)
+        };
+        let container = &unready.find(has_fallen)?.name;
+        let message = format!(
+            "Container {container} of pod {name} was ready and now fails its probe; see its log and what it depends on."
+        );
+        Some(Cause::new(Reason::Unhealthy, message))
+    })
 }
 
 fn container_trouble(pod: &str, container: &ContainerStatus) -> Option<Cause> {
@@ -108,7 +127,12 @@ fn container_trouble(pod: &str, container: &ContainerStatus) -> Option<Cause> {
             _ => {}
         }
     }
-    let end = state.terminated.as_ref().or(container.last_state.as_ref()?.terminated.as_ref())?;
+    let is_recent = |end: &&ContainerStateTerminated| {
+        state.running.is_none()
+            || end.finished_at.as_ref().is_some_and(|at| at.0.duration_until(Timestamp::now()) < RECENT)
+    };
+    let last = container.last_state.as_ref().and_then(|last| last.terminated.as_ref());
+    let end = state.terminated.as_ref().or(last.filter(is_recent))?;
     if end.reason.as_deref() == Some("OOMKilled") {
         let message = format!("Container {name} of pod {pod} ran out of memory; raise its limit.");
         return Some(Cause::new(Reason::OutOfMemory, message));
@@ -153,6 +177,18 @@ mod tests {
         assert_eq!(outcome(counts(2, 1), &[]).0, "Ready");
         assert_eq!(outcome(counts(1, 1), &[]).0, "RollingOut");
         assert_eq!(outcome(counts(2, 0), &[]).0, "RollingOut");
+    }
+
+    #[test]
+    fn a_pod_that_stops_being_ready_is_neither_rolling_out_nor_crashing_from_an_old_exit() {
+        let old_exit = json!({"terminated": {"exitCode": 1, "finishedAt": "2020-01-01T00:00:00Z"}});
+        let mut pod = pod(json!({"running": {"startedAt": "2020-01-02T00:00:00Z"}}), old_exit);
+        for (since, reason) in [("2020-01-01T00:00:00Z", "RollingOut"), ("2020-01-03T00:00:00Z", "Unhealthy")]
+        {
+            pod["status"]["conditions"] =
+                json!([{"type": "Ready", "status": "False", "lastTransitionTime": since}]);
+            assert_eq!(outcome(json!({"observedGeneration": 2}), &[pod.clone()]).0, reason);
+        }
     }
 
     #[test]

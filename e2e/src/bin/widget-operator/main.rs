@@ -43,6 +43,7 @@ enum Flaw {
     NeverRepairs,
     StaysStalled,
     LogsCredential,
+    LogsSecret,
     CleanUpNeedsSecret,
     IgnoresUpstream,
     HidesConflicts,
@@ -82,6 +83,9 @@ impl<const KNOWS_UPSTREAM: bool> Reconciler for Widgets<KNOWS_UPSTREAM> {
                 return Err(Problem::failed(Reason::ApiError, format!("The registry refused {token}.")));
             }
             _ if has(Flaw::LogsCredential) => tracing::debug!(token, "calling the registry"),
+            _ if has(Flaw::LogsSecret) => {
+                tracing::debug!("{}", serde_json::json!(pass.get::<Secret>(&widget.spec.secret).await?))
+            }
             _ => {}
         }
 

@@ -95,9 +95,30 @@ async fn a_rollout_restart_and_other_controllers_fields_are_not_undone() -> Resu
 async fn what_kubernetes_refuses_is_reported_in_its_words() -> Result<()> {
     let rig = Rig::settled(&subject()).await?;
     let set_pod = async |pod: Value| rig.set_spec(&rig.id, &json!({"podTemplate": {"spec": pod}})).await;
+    let config = rig.get("ConfigMap/mesh").await?;
     set_pod(json!({"dnsPolicy": "Sometimes"})).await?;
     assert!(rig.message_for(&rig.id, "Rejected").await?.contains("dnsPolicy"));
+    assert_eq!(rig.get("ConfigMap/mesh").await?, config, "the old pod lost its configuration");
     set_pod(json!({"hostPID": true})).await?;
     assert!(rig.message_for(&rig.id, "PodBlocked").await?.contains("violates PodSecurity"));
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_missing_file_and_a_line_break_in_a_password_are_named() -> Result<()> {
+    let rig = Rig::running(&subject()).await?;
+    rig.edit("Secret/extra", json!({"stringData": {"password": "secret\n"}})).await?;
+    let server = json!({"name": "headscale", "volumeMounts": [{"name": "files", "mountPath": "/files"}],
+        "env": [{"name": "PGPASSWORD", "valueFrom": {"secretKeyRef": {"name": "extra", "key": "password"}}}]});
+    let pod =
+        json!({"containers": [server], "volumes": [{"name": "files", "secret": {"secretName": "extra"}}]});
+    let spec = json!({"config": {"acl_policy_path": "/files/acl.json"}, "podTemplate": {"spec": pod}});
+    rig.create(&json!({"kind": "Server", "metadata": {"name": "mesh"}, "spec": spec})).await?;
+    let message = rig.message_for(&rig.id, "MissingReference").await?;
+    assert_eq!(message, "spec.config.acl_policy_path: there is no key acl.json in Secret extra.");
+    rig.edit("Secret/extra", json!({"stringData": {"acl.json": "{}"}})).await?;
+    let remarks = condition(&rig.wait_for(&rig.id, SETTLED).await?, "Remarks")["message"].to_string();
+    assert!(remarks.contains("line break, which becomes part of PGPASSWORD"), "{remarks}");
     rig.finish()
 }

@@ -1,8 +1,8 @@
 //! The claim: never owned, never replaced, and never shared.
 
 use super::{SETTLED, subject};
-use anyhow::Result;
-use e2e::{Rig, condition};
+use anyhow::{Context, Result};
+use e2e::{Fault, Rig, condition, eventually};
 use serde_json::{Value, json};
 
 const CLAIM: &str = "PersistentVolumeClaim/mesh-data";
@@ -72,5 +72,91 @@ async fn what_a_claim_cannot_follow_blocks_nothing() -> Result<()> {
     let ignored = condition(&rig.wait_for(&rig.id, SETTLED).await?, "IgnoredFields")["message"].to_string();
     assert!(ignored.contains("cannot shrink") && ignored.contains("class cannot change"), "{ignored}");
     assert!(rig.get("ConfigMap/mesh").await?["data"].to_string().contains("debug"));
+    rig.finish()
+}
+
+/// Reports the pod as a kubelet would. The real controllers then make the Deployment available.
+async fn report_pod_ready(rig: &Rig) -> Result<()> {
+    let pod = eventually(async || rig.list("Pod").await?.pop().context("there is no pod")).await?;
+    let container = json!({"name": "headscale", "containerID": "test://1", "ready": true, "image": "", "imageID": "",
+        "restartCount": 0, "state": {"running": {}}});
+    let status = json!({"status": {"phase": "Running", "containerStatuses": [container],
+        "conditions": [{"type": "Ready", "status": "True"}]}});
+    let name = pod["metadata"]["name"].as_str().unwrap_or_default();
+    rig.kubectl(&[
+        "patch",
+        "pod",
+        name,
+        "--subresource=status",
+        "--type=merge",
+        "--patch",
+        &status.to_string(),
+    ])
+    .map(drop)
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn the_started_release_is_recorded_whatever_befalls_that_write_and_then_all_is_silent() -> Result<()> {
+    for fault in [Fault::Refuse, Fault::LoseReply, Fault::CutAfter] {
+        let mut rig = Rig::settled(&subject()).await?;
+        rig.operator.proxy.arm("PATCH /api/v1/namespaces/NS/persistentvolumeclaims/mesh-data", 0, fault);
+        report_pod_ready(&rig).await?;
+        eventually(async || {
+            let recorded =
+                rig.get(CLAIM).await?["metadata"]["annotations"]["deckhand.dev/headscale-version"].take();
+            (recorded == "0.29.2").then_some(()).context("the release is not recorded")
+        })
+        .await?;
+        assert!(rig.operator.proxy.disarm());
+        rig.operator.start(&["--resync=1s"]).await?;
+        rig.wait_for(&rig.id, "Ready").await?;
+        rig.operator.wait_for_passes(1).await?;
+        rig.operator.proxy.take_log();
+        rig.operator.wait_for_passes(2).await?;
+        assert_eq!(rig.operator.proxy.take_writes(), [""; 0]);
+        rig.finish()?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_release_that_never_started_is_not_recorded_by_scaling_to_zero() -> Result<()> {
+    let rig = Rig::settled(&subject()).await?;
+    rig.annotate(&rig.id, "deckhand.dev/suspend", Some("true")).await?;
+    rig.wait_for(&rig.id, "Suspended").await?;
+    rig.kubectl(&["scale", "deployment/mesh", "--replicas=0"])?;
+    rig.kubectl(&["rollout", "status", "deployment/mesh", "--timeout=2m"])?;
+    rig.edit(&rig.id, json!({"spec": {"version": "0.28.0"}})).await?;
+    rig.annotate(&rig.id, "deckhand.dev/suspend", None).await?;
+    rig.settle().await?;
+    assert_eq!(rig.get("Deployment/mesh").await?["spec"]["replicas"], 1);
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_server_that_has_run_moves_to_other_data_only_with_consent() -> Result<()> {
+    let rig = Rig::settled(&subject()).await?;
+    report_pod_ready(&rig).await?;
+    rig.wait_for(&rig.id, "Ready").await?;
+    assert_eq!(rig.get(CLAIM).await?["metadata"]["labels"].get("app.kubernetes.io/instance"), None);
+    rig.create(&claim("other")).await?;
+    let before = rig.get("Deployment/mesh").await?;
+    for spec in [
+        json!({"config": {"db_type": "postgres", "db_host": "h", "db_name": "n", "db_user": "u"}}),
+        json!({"config": {"noise": {"private_key_path": "/var/lib/headscale/other.key"}}}),
+        json!({"version": "0.29.2", "storage": {"existingClaim": "other"}}),
+    ] {
+        rig.set_spec(&rig.id, &spec).await?;
+        rig.wait_for(&rig.id, "DataWouldMove").await?;
+    }
+    assert_eq!(rig.get("Deployment/mesh").await?["spec"], before["spec"]);
+    let message = rig.message_for(&rig.id, "DataWouldMove").await?;
+    let consent = message.rsplit_once('=').and_then(|(_, rest)| rest.split(' ').next());
+    rig.annotate(&rig.id, "deckhand.dev/data-location", consent).await?;
+    rig.settle().await?;
+    rig.get(CLAIM).await?;
     rig.finish()
 }

@@ -56,6 +56,9 @@ async fn a_pod_with_the_only_copy_of_the_data_is_left_alone_until_the_user_conse
     rig.wait_for(&rig.id, "VersionTooOld").await?;
     rig.edit(&rig.id, json!({"spec": {"version": "", "host": null}})).await?;
     rig.wait_for(&rig.id, "DataNotOnClaim").await?;
+    // There is no claim that the data could have been rescued to.
+    rig.annotate(&rig.id, "deckhand.dev/upstream-data", Some("rescued")).await?;
+    rig.reconcile(&rig.id).await?;
     let writes = rig.operator.proxy.take_writes();
     assert!(
         writes.iter().all(|write| write.ends_with("/status") || write.ends_with("/events")),

@@ -57,7 +57,8 @@ async fn a_failure_to_recover_is_found() -> Result<()> {
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn a_logged_credential_is_found() -> Result<()> {
-    finds("LogsCredential", checks::credentials_appear_in_no_output, "a credential is in the log").await
+    finds("LogsCredential", checks::credentials_appear_in_no_output, "a credential is in the log").await?;
+    finds("LogsSecret", checks::credentials_appear_in_no_output, "a credential is in the log").await
 }
 
 #[tokio::test]

@@ -235,3 +235,38 @@ async fn the_longest_name_works() -> Result<()> {
     assert_eq!(rig.events(&id).await?, ["Normal Ready"]);
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_list_that_keeps_failing_is_tried_ever_more_slowly() -> Result<()> {
+    let mut rig = Rig::idle(&subject()).await?;
+    rig.operator.proxy.refuse(Some("/secrets"));
+    rig.operator.start(&[]).await?;
+    let mut tries = Vec::new();
+    eventually(async || {
+        tries.extend(
+            rig.operator.proxy.take_log().iter().filter(|r| r.path.ends_with("/secrets")).map(|r| r.at),
+        );
+        (tries.len() >= 5).then_some(()).context("too few tries")
+    })
+    .await?;
+    assert!((tries[4] - tries[3]).as_secs_f64() > 3.0);
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn the_right_to_list_but_not_to_watch_shows_in_readyz() -> Result<()> {
+    let mut rig = Rig::idle(&subject()).await?;
+    let mut rules = rig.get("Role/operator").await?["rules"].take();
+    rules[1]["verbs"] = json!(["get", "list"]);
+    rig.edit("Role/operator", json!({"rules": rules})).await?;
+    rig.operator.start(&[]).await?;
+    eventually(async || {
+        let complaint = rig.operator.fetch("/readyz").await.err().context("it claims to be ready")?;
+        ensure!(complaint.to_string().contains("cannot watch resource"), "{complaint}");
+        Ok(())
+    })
+    .await?;
+    rig.finish()
+}

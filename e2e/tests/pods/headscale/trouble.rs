@@ -54,7 +54,7 @@ async fn a_pods_trouble_is_named() -> Result<()> {
             "cpu",
         ),
         ("c", container(hog), "OutOfMemory", "hog"),
-        ("d", json!({"storage": {"storageClassName": "none-such"}}), "ClaimUnbound", ""),
+        ("d", json!({"storage": {"storageClassName": "none-such"}}), "ClaimUnbound", "none-such"),
     ];
     for (name, spec, ..) in &cases {
         world.create(&server(name, spec.clone())).await?;

@@ -50,6 +50,11 @@ pub enum Size {
     WithNode,
 }
 
+pub fn install_tools(size: Size) -> Result<()> {
+    control_plane::install_tools()?;
+    if size == Size::WithNode { node::install_tools() } else { Ok(()) }
+}
+
 pub struct Local {
     state: PathBuf,
     supervisor: Option<Child>,
@@ -57,10 +62,6 @@ pub struct Local {
 
 impl Local {
     pub fn start(state: PathBuf, size: Size) -> Result<Self> {
-        control_plane::install_tools()?;
-        if size == Size::WithNode {
-            node::install_tools()?;
-        }
         ensure!(!is_supervised(&state), "another run in this checkout is using the cluster");
         supervisor::remove_state(&state)?;
         step(if size == Size::WithNode { "Starting a local cluster" } else { "Starting a control plane" });
