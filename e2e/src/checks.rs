@@ -117,7 +117,8 @@ fn damage(child: &Value) -> Vec<Value> {
         }
         Some("Deployment") => vec![
             json!({"spec": {"replicas": 3, "strategy": {"type": "RollingUpdate"}}}),
-            json!({"spec": {"template": {"spec": {"containers": [{"name": "other", "image": "other.invalid/a"}]}}}}),
+            json!({"spec": {"template": {"spec": {"containers": [{"name": "other",
+                "image": "other.invalid/a"}]}}}}),
         ],
         Some("Ingress") => vec![json!({"spec": {"tls": null, "rules": [{"host": "other.example"}]}})],
         _ => Vec::new(),

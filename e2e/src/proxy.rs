@@ -173,6 +173,7 @@ async fn forward(route: &Route, request: axum::extract::Request) -> Result<Respo
 
 /// 500, unlike 503, is not retried within the client, so the reconciler has to deal with it.
 fn failure(message: &str) -> Response {
-    let status = json!({"kind": "Status", "status": "Failure", "code": 500, "reason": "InternalError", "message": message});
+    let status = json!({"kind": "Status", "status": "Failure", "code": 500, "reason": "InternalError",
+        "message": message});
     (StatusCode::INTERNAL_SERVER_ERROR, status.to_string()).into_response()
 }

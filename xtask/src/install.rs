@@ -57,7 +57,8 @@ impl Installation {
         cluster.load(&archives)?;
         let mut this = Self { cluster, namespace: format!("deckhand-{purpose}"), summary, leftovers: None };
         let labels = json!({MADE_FOR: purpose, "pod-security.kubernetes.io/enforce": "restricted"});
-        let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": this.namespace, "labels": labels}});
+        let namespace = json!({"apiVersion": "v1", "kind": "Namespace",
+            "metadata": {"name": this.namespace, "labels": labels}});
         this.kubectl()?.args(["create", "--filename=-"]).feed(namespace.to_string())?;
         this.leftovers = (backend == Backend::Existing).then(|| Leftovers { purpose, releases: Vec::new() });
         for (operator, values) in operators.iter().zip(values) {

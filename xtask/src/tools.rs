@@ -127,10 +127,14 @@ impl Source {
     fn missing(self) -> Option<&'static str> {
         let lacks = |program| which::which(program).is_err();
         match self {
-            Self::CondaForge => lacks("micromamba").then_some("install micromamba (https://mamba.readthedocs.io)"),
+            Self::CondaForge => {
+                lacks("micromamba").then_some("install micromamba (https://mamba.readthedocs.io)")
+            }
             Self::GoModule => lacks("go").then_some("install Go (https://go.dev/doc/install)"),
-            Self::Debian => (lacks("apt-get") || !Path::new(DEBIAN_KEYRING).exists() || debian_mirror().is_none())
-                .then_some("install apt and debian-archive-keyring and set DECKHAND_DEBIAN_MIRROR to a Debian mirror's URL"),
+            Self::Debian => {
+                (lacks("apt-get") || !Path::new(DEBIAN_KEYRING).exists() || debian_mirror().is_none())
+                    .then_some("install apt and debian-archive-keyring and set DECKHAND_DEBIAN_MIRROR")
+            }
         }
     }
 }

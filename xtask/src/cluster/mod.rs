@@ -71,7 +71,8 @@ impl ClusterOptions {
             ),
             Backend::Local => ensure!(
                 nix::unistd::geteuid().is_root(),
-                "running pods needs Docker or root: start a Docker engine, run this as root, or use --cluster existing"
+                "running pods needs Docker or root: start a Docker engine, run this as root, \
+                 or use --cluster existing"
             ),
             Backend::Existing => {
                 ensure!(!self.packs_programs(backend), "images cannot be loaded into an existing cluster")

@@ -72,7 +72,8 @@ impl Image {
             "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
             "os": "linux",
             "config": self.config,
-            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{}", hex::encode(Sha256::digest(&layer)))]},
+            "rootfs": {"type": "layers",
+                "diff_ids": [format!("sha256:{}", hex::encode(Sha256::digest(&layer)))]},
         });
         let manifest =
             json!([{"Config": "config.json", "RepoTags": [self.name], "Layers": ["layer.tar.gz"]}]);

@@ -21,7 +21,8 @@ fn file(minor: u64, config: Value) -> Value {
 #[test]
 fn old_keys_give_the_same_file_as_todays() {
     let old = json!({
-        "ip_prefixes": ["fd7a:115c:a1e0::/64", "100.64.0.0/16"], "log_level": "warn", "logtail": {"enable": true},
+        "ip_prefixes": ["fd7a:115c:a1e0::/64", "100.64.0.0/16"], "log_level": "warn",
+            "logtail": {"enable": true},
         "dns_config": {"base_domain": "ts.example.net", "nameservers": ["9.9.9.9"], "domains": ["corp"],
             "restricted_nameservers": {"a.example": ["10.0.0.1"]}},
         "ephemeral_node_inactivity_timeout": "30m", "acl_policy_path": "/acl/p.json",
@@ -34,7 +35,8 @@ fn old_keys_give_the_same_file_as_todays() {
         "dns": {"base_domain": "ts.example.net", "search_domains": ["corp"],
             "nameservers": {"global": ["9.9.9.9"], "split": {"a.example": ["10.0.0.1"]}}},
         "node": {"ephemeral": {"inactivity_timeout": "30m"}, "expiry": "30d"},
-        "database": {"type": "postgres", "postgres": {"host": "pg", "port": 5432, "name": "n", "user": "u", "ssl": "require"}},
+        "database": {"type": "postgres",
+            "postgres": {"host": "pg", "port": 5432, "name": "n", "user": "u", "ssl": "require"}},
         "oidc": {"issuer": "https://id.example.com", "client_id": "c"},
     });
     for minor in SUPPORTED_MINORS {

@@ -220,7 +220,10 @@ impl Router<'_> {
             }
         }
         if narrowed {
-            notes.remark("A catch-all in spec.ingress is narrowed to the clients' paths; spec.exposeAdminAPI publishes /api too.");
+            notes.remark(
+                "A catch-all in spec.ingress is narrowed to the clients' paths; \
+                 spec.exposeAdminAPI publishes /api too.",
+            );
         }
         Ok(())
     }

@@ -27,7 +27,8 @@ pub enum Refusal {
     )]
     VersionTooNew(Version),
     #[error(
-        "spec.version: the data is of unknown age. Set it to the release that last used it, or for an empty database to any."
+        "spec.version: the data is of unknown age. Set it to the release that last used it, \
+         or for an empty database to any."
     )]
     VersionUnknown,
     #[error(

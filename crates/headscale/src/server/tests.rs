@@ -52,12 +52,16 @@ fn every_field() {
     check_snapshot(
         "every_field",
         json!({
-            "version": "0.28.0", "host": "hs.example.com", "debug": true, "image": "mirror.example.com/headscale",
-            "issuer": "acme", "issuerKind": "ClusterIssuer", "grpcServiceName": "mesh-admin", "exposeAdminAPI": true,
-            "ingress": {"metadata": {"name": "other", "annotations": {"a": "b"}}, "spec": {"ingressClassName": "traefik"}},
+            "version": "0.28.0", "host": "hs.example.com", "debug": true,
+                "image": "mirror.example.com/headscale",
+            "issuer": "acme", "issuerKind": "ClusterIssuer", "grpcServiceName": "mesh-admin",
+                "exposeAdminAPI": true,
+            "ingress": {"metadata": {"name": "other", "annotations": {"a": "b"}},
+                "spec": {"ingressClassName": "traefik"}},
             "storage": {"size": "5Gi", "storageClassName": "fast"},
             "service": {"type": "LoadBalancer", "annotations": {"c": "d"}},
-            "config": {"log_level": "warn", "derp": {"urls": [], "paths": ["/derp/map.yaml"], "server": {"enabled": true}},
+            "config": {"log_level": "warn",
+                "derp": {"urls": [], "paths": ["/derp/map.yaml"], "server": {"enabled": true}},
                 "oidc": {"issuer": "https://id.example.com", "client_id": "mesh", "client_secret": "hunter22"}},
             "podTemplate": {"spec": {
                 "containers": [{"name": "headscale", "resources": {"limits": {"cpu": 1}},
@@ -89,14 +93,16 @@ fn the_admin_api_is_published_only_when_asked_for() {
         assert!(!paths.iter().any(|path| path.contains("/ ") || path.contains("/api")), "{paths:?}");
     }
     assert_eq!(ingress_paths(json!({"host": "a.example", "exposeAdminAPI": true})), ["a.example/ mesh-grpc"]);
-    let explicit = json!({"host": "a.example", "ingress": {"spec": {"rules": [rule("admin.example", "/api", "mesh-grpc")]}}});
+    let explicit = json!({"host": "a.example",
+        "ingress": {"spec": {"rules": [rule("admin.example", "/api", "mesh-grpc")]}}});
     assert_eq!(ingress_paths(explicit)[0], "admin.example/api mesh-grpc");
 }
 
 #[test]
 fn the_users_rules_and_tls_are_kept() {
     let tls = json!([{"hosts": ["*.example.com"], "secretName": "wildcard"}]);
-    let spec = json!({"host": "hs.example.com", "ingress": {"spec": {"tls": tls, "rules": [rule("hs.example.com", "/", "ui")]}}});
+    let spec = json!({"host": "hs.example.com",
+        "ingress": {"spec": {"tls": tls, "rules": [rule("hs.example.com", "/", "ui")]}}});
     assert_eq!(planned("mesh", spec.clone()).unwrap()["Ingress mesh"]["spec"]["tls"], tls);
     let paths = ingress_paths(spec);
     assert_eq!(paths[0], "hs.example.com/ ui");
@@ -125,7 +131,8 @@ fn the_url_comes_from_the_host_then_the_config_then_the_ingress() {
 #[test]
 fn login_restrictions_are_kept_when_the_issuer_comes_from_a_variable() {
     for environment in [
-        json!({"name": "headscale", "env": [{"name": "HEADSCALE_OIDC_ISSUER", "value": "https://id.example.com"}]}),
+        json!({"name": "headscale",
+            "env": [{"name": "HEADSCALE_OIDC_ISSUER", "value": "https://id.example.com"}]}),
         json!({"name": "headscale", "envFrom": [{"secretRef": {"name": "oidc"}}]}),
     ] {
         let config = json!({"oidc": {"allowed_domains": ["corp.example"]}});

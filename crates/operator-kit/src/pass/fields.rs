@@ -124,7 +124,10 @@ mod tests {
     use super::*;
 
     fn meta(entries: &[(&str, &str, Value)]) -> ObjectMeta {
-        let entry = |(manager, operation, set): &(&str, &str, Value)| json!({"manager": manager, "operation": operation, "fieldsV1": set});
+        let entry = |(manager, operation, set): &(&str, &str, Value)| {
+            json!({"manager": manager,
+            "operation": operation, "fieldsV1": set})
+        };
         serde_json::from_value(json!({"managedFields": entries.iter().map(entry).collect::<Vec<_>>()}))
             .unwrap()
     }

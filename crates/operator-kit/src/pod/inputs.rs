@@ -160,7 +160,8 @@ mod tests {
     #[test]
     fn every_way_to_read_a_config_map_or_secret_is_found() {
         let pod = serde_json::from_value(json!({
-            "containers": [{"name": "c", "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "a", "key": "k"}}}]}],
+            "containers": [{"name": "c",
+                "env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "a", "key": "k"}}}]}],
             "initContainers": [{"name": "i", "envFrom": [{"configMapRef": {"name": "b", "optional": true}}]}],
             "volumes": [
                 {"name": "v", "secret": {"secretName": "c", "items": [{"key": "x", "path": "x"}]}},

@@ -94,19 +94,22 @@ fn trouble(pod: &Pod) -> Option<Cause> {
     }
     let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
     let mut unready = containers.filter(|container| !container.ready);
-    unready.clone().find_map(|container| container_trouble(&name, container)).or_else(|| {
-        // For a pod that was never ready, that transition came before its containers started.
-        let since = status.conditions.iter().flatten().find(|c| c.type_ == "Ready")?.last_transition_time.as_ref()?;
-        let has_fallen = |container: &&ContainerStatus| {
-            let running = container.state.as_ref().and_then(|state| state.running.as_ref());
-            running.and_then(|running| running.started_at.as_ref()).is_some_and(|at| at.0.duration_until(since.0).as_secs() > 1)
-        };
-        let container = &unready.find(has_fallen)?.name;
-        let message = format!(
-            "Container {container} of pod {name} was ready and now fails its probe; see its log and what it depends on."
-        );
-        Some(Cause::new(Reason::Unhealthy, message))
-    })
+    if let Some(cause) = unready.clone().find_map(|container| container_trouble(&name, container)) {
+        return Some(cause);
+    }
+    // For a pod that was never ready, this transition came before its containers started.
+    let ready = status.conditions.iter().flatten().find(|condition| condition.type_ == "Ready")?;
+    let unready_since = ready.last_transition_time.as_ref()?.0;
+    let has_fallen = |container: &&ContainerStatus| {
+        let started = container.state.as_ref().and_then(|state| state.running.as_ref()?.started_at.as_ref());
+        started.is_some_and(|started| started.0.duration_until(unready_since).as_secs() > 1)
+    };
+    let container = &unready.find(has_fallen)?.name;
+    let message = format!(
+        "Container {container} of pod {name} was ready and now fails its probe; \
+         see its log and what it depends on."
+    );
+    Some(Cause::new(Reason::Unhealthy, message))
 }
 
 fn container_trouble(pod: &str, container: &ContainerStatus) -> Option<Cause> {
@@ -173,7 +176,10 @@ mod tests {
 
     #[test]
     fn the_old_pod_being_available_is_not_ready() {
-        let counts = |seen, updated| json!({"observedGeneration": seen, "replicas": 1, "updatedReplicas": updated, "availableReplicas": 1});
+        let counts = |seen, updated| {
+            json!({"observedGeneration": seen, "replicas": 1,
+            "updatedReplicas": updated, "availableReplicas": 1})
+        };
         assert_eq!(outcome(counts(2, 1), &[]).0, "Ready");
         assert_eq!(outcome(counts(1, 1), &[]).0, "RollingOut");
         assert_eq!(outcome(counts(2, 0), &[]).0, "RollingOut");
@@ -194,8 +200,14 @@ mod tests {
     #[test]
     fn a_pods_real_trouble_is_named() {
         let backoff = json!({"waiting": {"reason": "CrashLoopBackOff"}});
-        let ended = |reason| json!({"terminated": {"exitCode": 1, "reason": reason, "message": "hello\nno database\n"}});
-        let unscheduled = |why| json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False", "message": why}]}});
+        let ended = |reason| {
+            json!({"terminated": {"exitCode": 1, "reason": reason,
+            "message": "hello\nno database\n"}})
+        };
+        let unscheduled = |why| {
+            json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False",
+            "message": why}]}})
+        };
         for (pod, reason, words) in [
             (pod(json!({"waiting": {"reason": "ImagePullBackOff"}}), json!({})), "ImagePullFailed", "i:1"),
             (pod(backoff.clone(), ended("Error")), "Crashing", "code 1: no database"),

@@ -25,10 +25,12 @@ fn subject() -> Subject {
             json!({"kind": "Secret", "metadata": {"name": "extra"}, "stringData": {"A": "planted-variable"}}),
         ],
         object: json!({"kind": "Server", "metadata": {"name": "mesh"}, "spec": {
-            "host": "hs.example.com", "issuer": "acme", "config": {"oidc": oidc, "log_level": "warn"}, "podTemplate": pod,
+            "host": "hs.example.com", "issuer": "acme", "config": {"oidc": oidc, "log_level": "warn"},
+                "podTemplate": pod,
         }}),
         edited_spec: json!({
-            "debug": true, "grpcServiceName": "mesh-admin", "service": {"type": "NodePort", "annotations": {"a": "b"}},
+            "debug": true, "grpcServiceName": "mesh-admin",
+                "service": {"type": "NodePort", "annotations": {"a": "b"}},
             "config": {"server_url": "https://hs.example.com", "derp": {"server": {"enabled": true}}},
         }),
         invalid_spec: json!({"config": {"oidc": oidc, "db_pass": ["planted-password"]}}),

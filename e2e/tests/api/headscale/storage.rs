@@ -78,7 +78,8 @@ async fn what_a_claim_cannot_follow_blocks_nothing() -> Result<()> {
 /// Reports the pod as a kubelet would. The real controllers then make the Deployment available.
 async fn report_pod_ready(rig: &Rig) -> Result<()> {
     let pod = eventually(async || rig.list("Pod").await?.pop().context("there is no pod")).await?;
-    let container = json!({"name": "headscale", "containerID": "test://1", "ready": true, "image": "", "imageID": "",
+    let container = json!({"name": "headscale", "containerID": "test://1", "ready": true, "image": "",
+        "imageID": "",
         "restartCount": 0, "state": {"running": {}}});
     let status = json!({"status": {"phase": "Running", "containerStatuses": [container],
         "conditions": [{"type": "Ready", "status": "True"}]}});

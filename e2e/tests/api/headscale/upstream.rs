@@ -17,31 +17,38 @@ pub fn objects(version: &str, may_discard: bool) -> Vec<Value> {
         "containers": [
             {"name": "headscale", "image": "headscale/headscale:0.15.0", "command": ["headscale", "serve"],
                 "imagePullPolicy": "Always", "livenessProbe": health, "readinessProbe": health,
-                "ports": [{"name": "server", "containerPort": 8080}, {"name": "metrics", "containerPort": 8081}],
+                "ports": [{"name": "server", "containerPort": 8080}, {"name": "metrics",
+                    "containerPort": 8081}],
                 "volumeMounts": [{"name": "config", "mountPath": "/etc/headscale/", "readOnly": true},
                     {"name": "data", "mountPath": "/var/lib/headscale"}, socket]},
             {"name": "socat", "image": "alpine/socat:1.7.4.3-r0", "volumeMounts": [socket],
                 "ports": [{"name": "grpc-insecure", "containerPort": 8082}]},
         ],
-        "volumes": [{"name": "config", "configMap": {"name": "mesh"}}, {"name": "data", "emptyDir": {}}, {"name": "run", "emptyDir": {}}],
+        "volumes": [{"name": "config", "configMap": {"name": "mesh"}}, {"name": "data",
+            "emptyDir": {}}, {"name": "run", "emptyDir": {}}],
     });
     let backend = json!({"service": {"name": "mesh-grpc", "port": {"name": "server"}}});
     vec![
         json!({"kind": "Server",
-            "metadata": {"name": "mesh", "finalizers": ["headscale.barpilot.io/finalizer"], "annotations": annotations},
+            "metadata": {"name": "mesh", "finalizers": ["headscale.barpilot.io/finalizer"],
+                "annotations": annotations},
             "spec": {"version": version, "host": "hs.example.com", "config": {
                 "cli": {"timeout": "0s"}, "derp": {"server": {}, "update_frequency": "0s"}, "dns_config": {},
                 "ephemeral_node_inactivity_timeout": "0s", "logtail": {}, "oidc": {}}}}),
-        json!({"kind": "ConfigMap", "metadata": {"name": "mesh", "labels": labels}, "data": {"config.json": "{}"}}),
-        json!({"kind": "Service", "metadata": {"name": "mesh-grpc", "labels": labels}, "spec": {"selector": labels, "ports": [
+        json!({"kind": "ConfigMap", "metadata": {"name": "mesh", "labels": labels},
+            "data": {"config.json": "{}"}}),
+        json!({"kind": "Service", "metadata": {"name": "mesh-grpc", "labels": labels},
+            "spec": {"selector": labels, "ports": [
             {"name": "server", "port": 80, "targetPort": "server"},
             {"name": "grpc-insecure", "port": 8082, "targetPort": "grpc-insecure"}]}}),
         json!({"kind": "Deployment", "metadata": {"name": "mesh", "labels": labels}, "spec": {
             "replicas": 1, "selector": {"matchLabels": labels},
-            "template": {"metadata": {"labels": labels, "annotations": {"config-version": "1"}}, "spec": pod}}}),
+            "template": {"metadata": {"labels": labels, "annotations": {"config-version": "1"}},
+                "spec": pod}}}),
         json!({"kind": "Ingress", "metadata": {"name": "mesh"}, "spec": {
             "tls": [{"hosts": ["hs.example.com"], "secretName": "mesh-certificats"}],
-            "rules": [{"host": "hs.example.com", "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}]}}),
+            "rules": [{"host": "hs.example.com",
+                "http": {"paths": [{"path": "/", "pathType": "Prefix", "backend": backend}]}}]}}),
     ]
 }
 

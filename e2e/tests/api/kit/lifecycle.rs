@@ -194,7 +194,8 @@ async fn the_child_of_a_predecessor_is_adopted_and_gitops_metadata_is_not_inheri
     object["metadata"]["annotations"] = json!({"argocd.argoproj.io/tracking-id": "argo-app"});
     let uid = rig.create(&object).await?["metadata"]["uid"].take();
     // The garbage collector cannot look up this version, so it leaves the child for the operator to find.
-    let gone = json!({"apiVersion": "test.deckhand.dev/v0", "kind": "Widget", "name": "gadget", "uid": "0", "controller": true});
+    let gone = json!({"apiVersion": "test.deckhand.dev/v0", "kind": "Widget", "name": "gadget", "uid": "0",
+        "controller": true});
     rig.create(&json!({"kind": "ConfigMap", "metadata": {"name": "gadget", "ownerReferences": [gone]}}))
         .await?;
     rig.operator.start(&[]).await?;

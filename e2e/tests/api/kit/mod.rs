@@ -17,7 +17,10 @@ fn widget(name: &str, text: &str) -> Value {
 }
 
 fn subject() -> Subject {
-    let rule = |group: &str, resources: &[&str], verbs: &str| json!({"apiGroups": [group], "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()});
+    let rule = |group: &str, resources: &[&str], verbs: &str| {
+        json!({"apiGroups": [group],
+        "resources": resources, "verbs": verbs.split(' ').collect::<Vec<_>>()})
+    };
     let rules = json!([
         rule(
             "test.deckhand.dev",
@@ -31,7 +34,8 @@ fn subject() -> Subject {
     let (mut object, mut upstreams) = (widget("gadget", "one"), widget("gadget", "one"));
     object["spec"]["copies"] = json!(["first"]);
     upstreams["metadata"]["finalizers"] = json!(["upstream.example/finalizer"]);
-    let old_child = json!({"kind": "ConfigMap", "metadata": {"name": "gadget"}, "data": {"text": "one", "leftover": "x"}});
+    let old_child = json!({"kind": "ConfigMap", "metadata": {"name": "gadget"},
+        "data": {"text": "one", "leftover": "x"}});
     Subject {
         operator: Operator {
             name: "widget-operator",
@@ -40,9 +44,8 @@ fn subject() -> Subject {
             outside: Some(registry::start),
             outside_url_variable: Some("WIDGET_REGISTRY"),
         },
-        given: vec![
-            json!({"kind": "Secret", "metadata": {"name": "access"}, "stringData": {"token": format!("{TOKEN}\n")}}),
-        ],
+        given: vec![json!({"kind": "Secret", "metadata": {"name": "access"},
+                "stringData": {"token": format!("{TOKEN}\n")}})],
         object,
         edited_spec: json!({"text": "two", "secret": "access", "copies": ["second"]}),
         invalid_spec: json!({"text": "", "secret": "access"}),

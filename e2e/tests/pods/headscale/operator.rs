@@ -11,7 +11,8 @@ const MEMORY_BUDGET: f64 = 16.0 * 1024.0 * 1024.0;
 async fn start_client(world: &World) -> Result<()> {
     let security = json!({"runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false,
         "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
-    let container = json!({"name": "client", "image": "busybox:1.37.0", "command": ["busybox", "sleep", "600"], "securityContext": security});
+    let container = json!({"name": "client", "image": "busybox:1.37.0",
+        "command": ["busybox", "sleep", "600"], "securityContext": security});
     let spec = json!({"containers": [container], "terminationGracePeriodSeconds": 0});
     world.create(&json!({"kind": "Pod", "metadata": {"name": "client"}, "spec": spec})).await.map(drop)
 }

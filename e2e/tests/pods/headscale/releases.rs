@@ -10,13 +10,15 @@ const RELEASES: [&str; 7] = ["0.23.0", "0.24.3", "0.25.1", "0.26.1", "0.27.1", "
 /// Each has keys that are fatal to some release if passed on as they are.
 fn old_keys() -> Value {
     json!({
-        "ip_prefixes": ["100.64.0.0/16", "fd7a:115c:a1e0::/64"], "log_level": "warn", "logtail": {"enable": false},
+        "ip_prefixes": ["100.64.0.0/16", "fd7a:115c:a1e0::/64"], "log_level": "warn",
+            "logtail": {"enable": false},
         "dns_config": {"magic_dns": true, "nameservers": ["9.9.9.9"], "domains": ["corp.example"],
             "restricted_nameservers": {"corp.example": ["10.0.0.1"]}},
         "dns": {"use_username_in_magic_dns": false},
         "db_type": "sqlite3", "ephemeral_node_inactivity_timeout": "30m", "randomize_client_port": false,
         "oidc": {"issuer": "http://127.0.0.1:1", "only_start_if_oidc_is_available": false, "client_id": "mesh",
-            "client_secret": "planted-secret", "expiry": "180d", "strip_email_domain": true, "map_legacy_users": false},
+            "client_secret": "planted-secret", "expiry": "180d", "strip_email_domain": true,
+                "map_legacy_users": false},
     })
 }
 

@@ -40,6 +40,11 @@ async fn a_pods_trouble_is_named() -> Result<()> {
     let hog = json!({"name": "hog", "image": "busybox:1.37.0", "command": ["busybox", "tail", "/dev/zero"],
         "resources": {"limits": {"memory": "24Mi"}},
         "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}}});
+    let mut fading = hog.clone();
+    fading["command"] =
+        json!(["busybox", "sh", "-c", "busybox timeout 15 busybox httpd -f -p 8000; exec busybox sleep 600"]);
+    fading["readinessProbe"] =
+        json!({"tcpSocket": {"port": 8000}, "periodSeconds": 1, "failureThreshold": 1});
     let cases = [
         (
             "a",
@@ -54,7 +59,8 @@ async fn a_pods_trouble_is_named() -> Result<()> {
             "cpu",
         ),
         ("c", container(hog), "OutOfMemory", "hog"),
-        ("d", json!({"storage": {"storageClassName": "none-such"}}), "ClaimUnbound", "none-such"),
+        ("d", container(fading), "Unhealthy", "was ready"),
+        ("e", json!({"storage": {"storageClassName": "none-such"}}), "ClaimUnbound", "none-such"),
     ];
     for (name, spec, ..) in &cases {
         world.create(&server(name, spec.clone())).await?;
@@ -82,7 +88,8 @@ async fn an_upgrade_whose_image_is_missing_can_be_reverted() -> Result<()> {
 #[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn a_relay_map_from_a_config_map_is_waited_for_and_followed() -> Result<()> {
     let world = World::new().await?;
-    let pod = json!({"containers": [{"name": "headscale", "volumeMounts": [{"name": "derp", "mountPath": "/derp"}]}],
+    let pod = json!({"containers": [{"name": "headscale",
+        "volumeMounts": [{"name": "derp", "mountPath": "/derp"}]}],
         "volumes": [{"name": "derp", "configMap": {"name": "derp"}}]});
     let spec =
         json!({"config": {"derp": {"urls": [], "paths": ["/derp/map.yaml"]}}, "podTemplate": {"spec": pod}});

@@ -54,7 +54,8 @@ impl Provisioner {
         }
         fs::create_dir_all(&folder)?;
         let node = json!({"key": "kubernetes.io/hostname", "operator": "In", "values": [NODE_NAME]});
-        let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": {
+        let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name},
+            "spec": {
             "storageClassName": CLASS,
             "capacity": spec["resources"]["requests"],
             "accessModes": spec["accessModes"],
