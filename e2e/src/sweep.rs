@@ -25,27 +25,40 @@ struct Case {
     /// How many writes of the same title come before it in the step.
     skip: usize,
     fault: Fault,
+    must_strike: bool,
 }
 
-pub async fn run(subject: &Subject) -> Result<()> {
-    let (rig, mut cases, mut ends) = (Rig::running(subject).await?, Vec::new(), Vec::new());
+/// The writes of each step, and the state after it.
+async fn undisturbed(subject: &Subject) -> Result<Vec<(Vec<String>, Snapshot)>> {
+    let (rig, mut steps) = (Rig::running(subject).await?, Vec::new());
     for step in STEPS {
         step.begin(&rig).await?;
         eventually(async || step.is_done(&rig).await).await?;
         let mut writes = rig.operator.proxy.take_writes();
         writes.retain(|write| !write.ends_with("/events"));
+        steps.push((writes, Snapshot::take(&rig).await?));
+    }
+    rig.finish().map(|()| steps)
+}
+
+pub async fn run(subject: &Subject) -> Result<()> {
+    // A write that only one of two runs makes came from a race, and need not come again.
+    let (steps, again) = futures::future::try_join(undisturbed(subject), undisturbed(subject)).await?;
+    let mut cases = Vec::new();
+    for (step, ((writes, end), (writes_again, end_again))) in STEPS.into_iter().zip(steps.iter().zip(&again))
+    {
+        end_again.must_equal(end).context("two undisturbed runs end differently")?;
         for (index, write) in writes.iter().enumerate() {
             let skip = writes[..index].iter().filter(|earlier| *earlier == write).count();
+            let must_strike = skip == 0 && writes_again.contains(write);
             let faults = [Fault::CutAfter, Fault::Refuse, Fault::LoseReply];
-            cases.extend(faults.map(|fault| Case { step, write: write.clone(), skip, fault }));
+            cases.extend(faults.map(|fault| Case { step, write: write.clone(), skip, fault, must_strike }));
         }
-        ends.push(Snapshot::take(&rig).await?);
     }
-    rig.finish()?;
     ensure!(!cases.is_empty(), "the undisturbed run made no write");
 
     let runs = futures::stream::iter(&cases).map(async |case| {
-        disturb(subject, case, &ends[case.step as usize]).await.with_context(|| format!("{case:?}"))
+        disturb(subject, case, &steps[case.step as usize].1).await.with_context(|| format!("{case:?}"))
     });
     let struck: Vec<bool> = runs.buffer_unordered(RUNS_AT_ONCE).try_collect().await?;
     println!("{} of {} faults struck", struck.iter().filter(|struck| **struck).count(), cases.len());
@@ -64,7 +77,7 @@ async fn disturb(subject: &Subject, case: &Case, expected: &Snapshot) -> Result<
     let is_cut = |rig: &Rig| rig.operator.proxy.is_cut();
     eventually(async || if is_cut(&rig) { Ok(()) } else { case.step.is_done(&rig).await }).await?;
     let struck = rig.operator.proxy.disarm();
-    ensure!(struck || case.skip > 0, "the write was never made");
+    ensure!(struck || !case.must_strike, "the write was never made");
     if struck && case.fault == Fault::CutAfter {
         eventually(async || is_cut(&rig).then_some(()).context("the write has not returned")).await?;
         rig.operator.start(&[]).await?;
