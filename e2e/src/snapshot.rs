@@ -64,6 +64,10 @@ fn strip(value: &mut Value, names: &[&str]) {
     match value {
         Value::Object(fields) => {
             fields.values_mut().for_each(|field| strip(field, names));
+            // UIDs salt it, so only its presence can be compared.
+            if let Some(digest) = fields.get_mut("deckhand.dev/secret-inputs") {
+                *digest = json!("generated");
+            }
             let is_empty = |name: &str, field: &Value| name == "annotations" && *field == json!({});
             fields.retain(|name, field| !names.contains(&name.as_str()) && !is_empty(name, field));
         }

@@ -13,8 +13,11 @@ pub const OWNER_KIND: &str = "deckhand.dev/owner-kind";
 pub const OWNER: &str = "deckhand.dev/owner";
 /// A digest of what was last applied to a child.
 pub const APPLIED: &str = "deckhand.dev/applied";
-/// A digest of the ConfigMaps and Secrets that a pod reads.
+/// A digest of the ConfigMaps that a pod reads.
 pub const INPUTS: &str = "deckhand.dev/inputs";
+/// A digest of the Secrets that a pod reads. Their UIDs salt it, so that whoever may see the pod but not
+/// the Secrets cannot test guesses of a password against it.
+pub const SECRET_INPUTS: &str = "deckhand.dev/secret-inputs";
 
 /// Whether a Service may have this name.
 pub fn is_service_name(name: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::{Namespaced, Pass, fields, ownership::Tie};
 use crate::{
-    Problem, Reason,
+    Cause, Problem, Reason,
     controller::{Target, Verified},
     names,
 };
@@ -62,9 +62,7 @@ impl Pass {
                 }
                 rehearsed = true;
             }
-            let version = self.send(target, &write, PatchParams::apply(self.kind.operator)).await?;
-            tracing::info!("applied {}", self.title(target));
-            self.remember(target, Some(Verified { digest: write.digest, version, written: true }));
+            self.commit(target, write).await?;
             wrote = true;
         }
         let unwanted: Vec<_> = {
@@ -80,6 +78,28 @@ impl Pass {
     /// Deletes a child that [`Pass::apply`] cannot know of, as an upstream operator made it.
     pub async fn remove<K: Namespaced>(&mut self, name: &str) -> Result<(), Problem> {
         self.prune(&self.target(&ApiResource::erase::<K>(&()), name)?).await.map(drop)
+    }
+
+    /// Creates the child if there is none, and leaves an existing one for [`Pass::apply`].
+    pub(crate) async fn uid_of(&self, child: &Child) -> Result<String, Problem> {
+        let target = self.target(&child.resource, &child.object.name_any())?;
+        let mut live = self.metadata(&target).await?;
+        if live.is_none() {
+            self.remember(&target, None);
+            if let Some(write) = self.inspect(&target, child).await? {
+                self.commit(&target, write).await?;
+            }
+            live = self.metadata(&target).await?;
+        }
+        let message = format!("{} was deleted as soon as it was made.", self.title(&target));
+        live.and_then(|live| live.uid).ok_or_else(|| Problem::Raced(Cause::new(Reason::Conflict, message)))
+    }
+
+    async fn commit(&self, target: &Target, write: Write) -> Result<(), Problem> {
+        let version = self.send(target, &write, PatchParams::apply(self.kind.operator)).await?;
+        tracing::info!("applied {}", self.title(target));
+        self.remember(target, Some(Verified { digest: write.digest, version, written: true }));
+        Ok(())
     }
 
     /// The write that a child needs, if any.

@@ -26,10 +26,11 @@ struct Input {
 
 impl Pass {
     /// Finishes a pod template: marks its pods for the watches, and annotates it with a digest of the
-    /// ConfigMaps and Secrets that it reads. Those among `planned` count as they will be applied. Waits
-    /// for any other that is missing, so that a running pod is not replaced by one that cannot start.
+    /// ConfigMaps and Secrets that it reads. Those among `planned` count as they will be applied, and a
+    /// Secret among them is created now. Waits for any other that is missing, so that a running pod is
+    /// not replaced by one that cannot start.
     pub async fn stamp(&mut self, template: &mut PodTemplateSpec, planned: &[Child]) -> Result<(), Problem> {
-        let mut values = BTreeMap::new();
+        let (mut public, mut secret, mut salts) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for input in template.spec.as_ref().map(inputs).unwrap_or_default() {
             let Input { source, name, key, optional } = &input;
             let content = self.content(*source, name, planned).await?;
@@ -49,12 +50,20 @@ impl Pass {
                 );
                 return Err(Problem::waiting(Reason::MissingReference, message));
             }
+            if *source == Source::Secret {
+                salts.push(content.map(|content| content["metadata"]["uid"].clone()));
+            }
+            let values = if *source == Source::Secret { &mut secret } else { &mut public };
             values.insert(format!("{source}/{name}/{}", key.as_deref().unwrap_or_default()), value);
         }
-        self.remark_on_line_breaks(template, &values);
+        self.remark_on_line_breaks(template, &secret);
         let meta = template.metadata.get_or_insert_default();
         self.mark(meta);
-        meta.annotations.get_or_insert_default().insert(names::INPUTS.to_owned(), names::digest(&values));
+        let annotations = meta.annotations.get_or_insert_default();
+        annotations.insert(names::INPUTS.to_owned(), names::digest(&public));
+        if !secret.is_empty() {
+            annotations.insert(names::SECRET_INPUTS.to_owned(), names::digest(&(salts, secret)));
+        }
         Ok(())
     }
 
@@ -90,21 +99,20 @@ impl Pass {
         name: &str,
         planned: &[Child],
     ) -> Result<Option<Value>, Problem> {
-        let ours = planned.iter().map(Child::object).find(|child| {
-            child.name_any() == name
-                && child.types.as_ref().is_some_and(|types| types.kind == source.to_string())
+        let ours = planned.iter().find(|child| {
+            let object = child.object();
+            object.name_any() == name
+                && object.types.as_ref().is_some_and(|types| types.kind == source.to_string())
         });
-        let ours = ours.map(serde_json::to_value).transpose()?;
-        if source == Source::ConfigMap {
-            return Ok(if ours.is_some() {
-                ours
-            } else {
-                self.get::<ConfigMap>(name).await?.map(|map| json!(map))
-            });
-        }
-        let secret = match ours {
-            Some(ours) => Some(serde_json::from_value(ours)?),
-            None => self.get::<Secret>(name).await?,
+        let secret = match (source, ours) {
+            (Source::ConfigMap, Some(ours)) => return Ok(Some(json!(ours.object()))),
+            (Source::ConfigMap, None) => return Ok(self.get::<ConfigMap>(name).await?.map(|map| json!(map))),
+            (Source::Secret, None) => self.get::<Secret>(name).await?,
+            (Source::Secret, Some(ours)) => {
+                let mut secret: Secret = serde_json::from_value(json!(ours.object()))?;
+                secret.metadata.uid = Some(self.uid_of(ours).await?);
+                Some(secret)
+            }
         };
         // A crashing program may print them, and its last words go into the status.
         for value in secret.iter().flat_map(|secret| secret.data.iter().flat_map(BTreeMap::values)) {

@@ -1,8 +1,8 @@
 //! The Server's fields, as far as they show without pods.
 
 use super::{SETTLED, subject};
-use anyhow::Result;
-use e2e::{Rig, condition};
+use anyhow::{Result, ensure};
+use e2e::{Fault, Rig, condition, eventually};
 use serde_json::{Value, json};
 
 async fn template(rig: &Rig) -> Result<Value> {
@@ -66,6 +66,14 @@ async fn the_pod_waits_for_what_it_reads_and_follows_its_content_only() -> Resul
     let before = template(&rig).await?;
     rig.annotate("Secret/extra", "touched", Some("yes")).await?;
     rig.reconcile(&rig.id).await?;
+    assert_eq!(template(&rig).await?, before);
+    rig.edit("Secret/extra", json!({"stringData": {"A": "edited"}})).await?;
+    let before = eventually(async || {
+        let now = template(&rig).await?;
+        ensure!(now != before, "the pod has not followed the edit");
+        Ok(now)
+    })
+    .await?;
     rig.delete("Secret/extra").await?;
     assert!(rig.message_for(&rig.id, "MissingReference").await?.contains("Secret extra"));
     assert_eq!(template(&rig).await?, before);
@@ -121,4 +129,47 @@ async fn a_missing_file_and_a_line_break_in_a_password_are_named() -> Result<()>
     let remarks = condition(&rig.wait_for(&rig.id, SETTLED).await?, "Remarks")["message"].to_string();
     assert!(remarks.contains("line break, which becomes part of PGPASSWORD"), "{remarks}");
     rig.finish()
+}
+
+async fn secret_digest(rig: &Rig) -> Result<Value> {
+    Ok(template(rig).await?["metadata"]["annotations"]["deckhand.dev/secret-inputs"].take())
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_pods_annotations_cannot_confirm_a_guessed_password() -> Result<()> {
+    for own_or_users in ["podTemplate", "config"] {
+        let mut subject = subject();
+        subject.object["spec"][own_or_users] = Value::Null;
+        let (victim, guess) = (Rig::settled(&subject).await?, Rig::settled(&subject).await?);
+        assert_ne!(secret_digest(&victim).await?, secret_digest(&guess).await?);
+        victim.finish().and(guess.finish())?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_changed_credential_reaches_the_pod_once_whatever_befalls_the_secrets_write() -> Result<()> {
+    for fault in [Fault::Refuse, Fault::LoseReply, Fault::CutAfter] {
+        let mut rig = Rig::settled(&subject()).await?;
+        let before = secret_digest(&rig).await?;
+        rig.operator.proxy.arm("PATCH /api/v1/namespaces/NS/secrets/mesh-config", 0, fault);
+        rig.edit(&rig.id, json!({"spec": {"config": {"oidc": {"client_secret": "another"}}}})).await?;
+        if fault == Fault::CutAfter {
+            eventually(async || {
+                ensure!(rig.operator.proxy.is_cut(), "the Secret has not been written");
+                Ok(())
+            })
+            .await?;
+            rig.operator.start(&[]).await?;
+        }
+        rig.settle().await?;
+        assert!(rig.operator.proxy.disarm());
+        assert_ne!(secret_digest(&rig).await?, before);
+        rig.reconcile(&rig.id).await?;
+        assert_eq!(rig.list("ReplicaSet").await?.len(), 2);
+        rig.finish()?;
+    }
+    Ok(())
 }

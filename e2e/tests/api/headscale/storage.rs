@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 const CLAIM: &str = "PersistentVolumeClaim/mesh-data";
 
-fn claim(name: &str) -> Value {
+pub fn claim(name: &str) -> Value {
     let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}});
     json!({"kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec})
 }

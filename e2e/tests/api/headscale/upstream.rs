@@ -78,3 +78,23 @@ async fn a_pod_with_the_only_copy_of_the_data_is_left_alone_until_the_user_conse
     assert!(!rig.get("Service/mesh-grpc").await?["spec"].to_string().contains("grpc-insecure"));
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn rescued_data_is_used_at_the_release_that_the_user_names() -> Result<()> {
+    let mut subject = subject();
+    subject.left_by_upstream = Some((objects("0.15.0", false), "manager"));
+    let mut rig = Rig::idle(&subject).await?;
+    rig.create_upstreams().await?;
+    rig.create(&super::storage::claim("rescue")).await?;
+    rig.operator.start(&[]).await?;
+    rig.edit(&rig.id, json!({"spec": {"version": "0.23.0", "storage": {"existingClaim": "rescue"}}})).await?;
+    rig.wait_for(&rig.id, "DataNotOnClaim").await?;
+    rig.annotate(&rig.id, "deckhand.dev/upstream-data", Some("rescued")).await?;
+    assert_eq!(rig.wait_for(&rig.id, SETTLED).await?["status"]["claimName"], "rescue");
+    let volumes = rig.get("Deployment/mesh").await?["spec"]["template"]["spec"]["volumes"].take();
+    assert_eq!(volumes[1], json!({"name": "data", "persistentVolumeClaim": {"claimName": "rescue"}}));
+    rig.edit(&rig.id, json!({"spec": {"version": "0.29.2"}})).await?;
+    rig.wait_for(&rig.id, "UpgradeTooFar").await?;
+    rig.finish()
+}
