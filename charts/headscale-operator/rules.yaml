@@ -1,14 +1,14 @@
 # What the operator may do in the namespaces that it works in, besides creating Events.
 - apiGroups: [headscale.barpilot.io]
-  resources: [servers]
-  # patch removes the upstream operator's finalizer.
-  verbs: [list, watch, patch]
+  resources: [servers, namespaces, preauthkeys]
+  # patch is for finalizers, and for the record of what was made in Headscale.
+  verbs: [get, list, watch, patch]
 - apiGroups: [headscale.barpilot.io]
-  resources: [servers/status]
+  resources: [servers/status, namespaces/status, preauthkeys/status]
   verbs: [patch]
 # Some clusters require this of whoever sets blockOwnerDeletion.
 - apiGroups: [headscale.barpilot.io]
-  resources: [servers/finalizers]
+  resources: [servers/finalizers, preauthkeys/finalizers]
   verbs: [update]
 - apiGroups: [""]
   resources: [configmaps, secrets, services]
@@ -20,9 +20,16 @@
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
+# exec gets the first API key, and portforward reaches the API. Which verb counts depends on the cluster's version.
+- apiGroups: [""]
+  resources: [pods/exec, pods/portforward]
+  verbs: [get, create]
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]
+  verbs: [get, list, watch, create, patch, delete]
+- apiGroups: [gateway.networking.k8s.io]
+  resources: [httproutes]
   verbs: [get, list, watch, create, patch, delete]

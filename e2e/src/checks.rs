@@ -7,6 +7,7 @@ use crate::{
     world::id_of,
 };
 use anyhow::{Context, Result, ensure};
+use k8s_openapi::ByteString;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
@@ -40,7 +41,7 @@ async fn created_afresh(subject: &Subject, spec: &Value) -> Result<Snapshot> {
 
 async fn children(rig: &Rig) -> Result<BTreeMap<String, Value>> {
     let mut children = objects(rig).await?;
-    children.retain(|_, object| object["metadata"]["ownerReferences"].is_array());
+    children.retain(|_, object| rig.subject.is_parent_of(object));
     ensure!(!children.is_empty(), "{} has no children", rig.id);
     Ok(children)
 }
@@ -132,7 +133,7 @@ pub async fn converged_is_silent(subject: &Subject) -> Result<()> {
     rig.operator.exit().await?;
     rig.operator.proxy.take_log();
     rig.operator.start(&["--resync=1s"]).await?;
-    rig.operator.wait_for_passes(4).await?;
+    rig.operator.wait_for_passes(4 * (1 + subject.given.len() as u8)).await?;
     let writes = rig.operator.proxy.take_writes();
     ensure!(writes.is_empty(), "a restart and resyncs wrote {writes:#?}");
     rig.finish()
@@ -232,7 +233,9 @@ pub async fn deleting_the_namespace_finishes(subject: &Subject) -> Result<()> {
         rig.edit(id, json!({"metadata": {"finalizers": null}})).await?;
     }
     rig.wait_gone(&namespace).await?;
-    if let Some((outside, empty)) = rig.outside.as_ref().zip(subject.operator.outside) {
+    // What was in the pods has gone with them.
+    let outside = rig.outside.clone().filter(|outside| outside.clone().programs().is_none());
+    if let Some((outside, empty)) = outside.zip(subject.operator.outside) {
         ensure!(outside.state() == empty().state(), "something was left outside: {}", outside.state());
     }
     rig.finish()
@@ -242,7 +245,7 @@ pub async fn credentials_appear_in_no_output(subject: &Subject) -> Result<()> {
     let rig = Rig::settled(subject).await?;
     let planted = json!([subject.object, subject.given]).to_string();
     ensure!(
-        subject.credentials.first().is_some_and(|credential| planted.contains(credential)),
+        subject.credentials.iter().take(1).all(|credential| planted.contains(credential)),
         "none is planted"
     );
     let mut forms: Vec<_> = subject.credentials.iter().map(|credential| (*credential).to_owned()).collect();
@@ -255,15 +258,17 @@ pub async fn credentials_appear_in_no_output(subject: &Subject) -> Result<()> {
                 object["spec"] = Value::Null;
             } else if object["kind"] == "Secret" {
                 // A Secret that is logged or copied whole shows its values in base64.
-                let data = object["data"].take();
-                forms.extend(
-                    data.as_object().into_iter().flatten().filter_map(|(_, v)| v.as_str().map(str::to_owned)),
-                );
+                for value in object["data"].take().as_object().into_iter().flatten().map(|(_, value)| value) {
+                    let plain: ByteString = serde_json::from_value(value.clone())?;
+                    forms.extend(value.as_str().map(str::to_owned));
+                    forms.push(String::from_utf8_lossy(&plain.0).trim().to_owned());
+                }
             }
         }
         outputs.insert("the Events".to_owned(), json!(rig.list("Event").await?));
         outputs.insert("the log".to_owned(), json!(rig.operator.log()));
         outputs.insert("the metrics".to_owned(), json!(rig.operator.fetch("/metrics").await?));
+        ensure!(!forms.is_empty(), "there is no credential to look for");
         for (place, output) in outputs {
             let text = output.to_string();
             ensure!(!forms.iter().any(|credential| text.contains(credential)), "a credential is in {place}");

@@ -5,6 +5,7 @@
 
 pub mod checks;
 mod cluster;
+mod node;
 mod process;
 mod proxy;
 mod rig;
@@ -14,6 +15,7 @@ pub mod sweep;
 mod world;
 
 pub use cluster::{helm, kubectl, plain_client};
+pub use node::{PodState, Programs};
 pub use process::Process;
 pub use proxy::{Fault, Proxy, Request};
 pub use rig::Rig;

@@ -1,13 +1,13 @@
 //! An operator's binary, run outside the cluster.
 
-use crate::{Operator, Proxy, cluster, eventually, plain_client};
+use crate::{Operator, Outside, Proxy, cluster, eventually, plain_client};
 use anyhow::{Context, Result, ensure};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
 use serde_json::{Value, json};
-use std::{fs, process::ExitStatus};
+use std::{fs, process::ExitStatus, sync::Arc};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -24,11 +24,12 @@ impl Process {
     pub(crate) async fn new(
         operator: &Operator,
         namespace: &str,
-        outside: Option<axum::Router>,
+        outside: Option<Arc<dyn Outside>>,
     ) -> Result<Self> {
         let (mut proxy, folder) = (Proxy::new(namespace), tempfile::tempdir()?);
         let account = format!("system:serviceaccount:{namespace}:operator");
-        let server = proxy.route_to(cluster::client(Some(account)).await?).await?;
+        let programs = outside.clone().and_then(Outside::programs);
+        let server = proxy.route_to(cluster::client(Some(account)).await?, programs).await?;
         let kubeconfig = json!({
             "current-context": "test",
             "contexts": [{"name": "test", "context": {"cluster": "test", "namespace": namespace}}],
@@ -38,9 +39,9 @@ impl Process {
         let mut command = std::process::Command::new(operator.binary()?);
         command.envs(operator.env.iter().copied()).env("KUBECONFIG", folder.path().join("kubeconfig"));
         command.env("DECKHAND_NAMESPACE", namespace).env("DECKHAND_LEADER_ELECT", "false");
-        if let Some((router, variable)) = outside.zip(operator.outside_url_variable) {
-            let stand_in = proxy.serve(router).await?;
-            command.env(variable, proxy.route_to(plain_client(&stand_in)?).await?);
+        if let Some((outside, variable)) = outside.zip(operator.outside_url_variable) {
+            let stand_in = proxy.serve(outside.router()).await?;
+            command.env(variable, proxy.route_to(plain_client(&stand_in)?, None).await?);
         }
         Ok(Self { proxy, command, folder, child: None, address: String::new() })
     }

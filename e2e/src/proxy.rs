@@ -1,11 +1,14 @@
 //! Stands between an operator and the API server or an outside service, and counts, fails and cuts requests.
 
+use crate::{Programs, node};
 use anyhow::Result;
 use axum::{
     Router,
     body::Body,
-    extract::State,
+    extract::{Path, RawQuery, State, WebSocketUpgrade},
+    middleware::{self, Next},
     response::{IntoResponse, Response},
+    routing::get,
 };
 use futures::StreamExt;
 use http::{Method, StatusCode};
@@ -14,6 +17,8 @@ use parking_lot::Mutex;
 use serde_json::json;
 use std::{future::pending, sync::Arc, time::Instant};
 use tokio::task::JoinSet;
+
+const CHANNELS: &str = "v4.channel.k8s.io";
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -64,10 +69,23 @@ impl Proxy {
         Self { board: Arc::default(), namespace: namespace.to_owned(), servers: JoinSet::new() }
     }
 
-    /// Returns a URL on loopback that leads to `upstream`.
-    pub async fn route_to(&mut self, upstream: Client) -> Result<String> {
+    /// Returns a URL on loopback that leads to `upstream`. If that is an API server without nodes,
+    /// `programs` answer for its pods.
+    pub async fn route_to(
+        &mut self,
+        upstream: Client,
+        programs: Option<Arc<dyn Programs>>,
+    ) -> Result<String> {
         let route = Route { board: self.board.clone(), namespace: self.namespace.clone(), upstream };
-        self.serve(Router::new().fallback(relay).with_state(route)).await
+        let mut router = Router::new().fallback(relay).with_state(route.clone());
+        if let Some(programs) = programs {
+            let pods = Router::new().route("/exec", get(exec)).route("/portforward", get(tunnel));
+            router = router.nest(
+                &format!("/api/v1/namespaces/{}/pods/{{pod}}", self.namespace),
+                pods.with_state((route, programs)),
+            );
+        }
+        self.serve(router).await
     }
 
     /// Serves a stand-in on loopback for as long as the proxy lives.
@@ -137,25 +155,82 @@ impl Switchboard {
     }
 }
 
-async fn relay(State(route): State<Route>, request: axum::extract::Request) -> Response {
-    let path = request.uri().path().replace(&route.namespace, "NS");
-    let fault =
-        route.board.lock().admit(Request { at: Instant::now(), method: request.method().clone(), path });
-    if route.board.lock().is_cut {
-        return pending().await;
-    }
-    if fault == Some(Fault::Refuse) {
-        return failure("injected fault");
-    }
-    let reply = forward(&route, request).await.unwrap_or_else(|error| failure(&format!("{error:#}")));
-    match fault {
-        Some(Fault::LoseReply) => failure("injected fault"),
-        Some(Fault::CutAfter) => {
-            route.board.lock().is_cut = true;
-            pending().await
+impl Route {
+    /// Logs a request, and carries it out unless a fault says otherwise.
+    async fn disturb(&self, method: Method, path: &str, work: impl Future<Output = Response>) -> Response {
+        let path = path.replace(&self.namespace, "NS");
+        let fault = self.board.lock().admit(Request { at: Instant::now(), method, path });
+        if self.board.lock().is_cut {
+            return pending().await;
         }
-        _ => reply,
+        if fault == Some(Fault::Refuse) {
+            return failure("injected fault");
+        }
+        let reply = work.await;
+        match fault {
+            Some(Fault::LoseReply) => failure("injected fault"),
+            Some(Fault::CutAfter) => {
+                self.board.lock().is_cut = true;
+                pending().await
+            }
+            _ => reply,
+        }
     }
+}
+
+async fn relay(State(route): State<Route>, request: axum::extract::Request) -> Response {
+    let (method, uri) = (request.method().clone(), request.uri().clone());
+    let work =
+        async { forward(&route, request).await.unwrap_or_else(|error| failure(&format!("{error:#}"))) };
+    route.disturb(method, uri.path(), work).await
+}
+
+type ForPods = State<(Route, Arc<dyn Programs>)>;
+
+fn parameters(RawQuery(query): RawQuery, name: &str) -> Vec<String> {
+    let all = form_urlencoded::parse(query.as_deref().unwrap_or_default().as_bytes());
+    all.filter(|(key, _)| key == name).map(|(_, value)| value.into_owned()).collect()
+}
+
+/// It counts as a write.
+async fn exec(
+    State((route, programs)): ForPods,
+    Path(pod): Path<String>,
+    query: RawQuery,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let work = async {
+        let result = programs.exec(&pod, &parameters(query, "command"));
+        upgrade.protocols([CHANNELS]).on_upgrade(async |socket| drop(node::tell_result(socket, result).await))
+    };
+    route.disturb(Method::POST, "exec", work).await
+}
+
+/// The requests within the tunnel are logged and disturbed too.
+async fn tunnel(
+    State((route, programs)): ForPods,
+    Path(pod): Path<String>,
+    query: RawQuery,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let port = parameters(query, "ports").concat().parse().unwrap_or_default();
+    let within = async |State(route): State<Route>, request: axum::extract::Request, next: Next| {
+        // What is deleted has a generated name, and runs must be comparable.
+        let path = match request.uri().path().rsplit_once('/') {
+            Some((kind, _)) if request.method() == Method::DELETE => kind.to_owned(),
+            _ => request.uri().path().to_owned(),
+        };
+        route.disturb(request.method().clone(), &path, next.run(request)).await
+    };
+    let router = programs
+        .listener(&pod)
+        .map(|router| router.layer(middleware::from_fn_with_state(route.clone(), within)));
+    let work = async {
+        upgrade
+            .protocols([CHANNELS])
+            .on_upgrade(async move |socket| drop(node::forward(socket, port, router).await))
+    };
+    route.disturb(Method::GET, "portforward", work).await
 }
 
 async fn forward(route: &Route, request: axum::extract::Request) -> Result<Response> {

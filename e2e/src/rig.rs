@@ -1,9 +1,10 @@
 //! A namespace with an operator process of its own.
 
-use crate::{Outside, Process, Subject, World, snapshot::Snapshot, within};
+use crate::{Outside, Process, Subject, World, cluster, node, snapshot::Snapshot, within, world::id_of};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
-use std::{ops::Deref, sync::Arc};
+use std::{any::Any, ops::Deref, sync::Arc, time::Duration};
+use tokio::task::JoinSet;
 
 pub struct Rig {
     pub operator: Process,
@@ -12,6 +13,7 @@ pub struct Rig {
     /// The subject's object.
     pub id: String,
     world: World,
+    _node: JoinSet<()>,
 }
 
 impl Rig {
@@ -25,17 +27,24 @@ impl Rig {
         for object in subject.operator.install(&world.namespace)? {
             world.create(&object).await?;
         }
-        let operator =
-            Process::new(&subject.operator, &world.namespace, outside.clone().map(Outside::router)).await?;
-        Ok(Self { operator, outside, subject: subject.clone(), id: subject.id(), world })
+        let operator = Process::new(&subject.operator, &world.namespace, outside.clone()).await?;
+        let mut node = JoinSet::new();
+        if let Some(programs) = outside.clone().and_then(Outside::programs) {
+            node.spawn(node::run(cluster::client(None).await?, world.namespace.clone(), programs));
+        }
+        Ok(Self { operator, outside, subject: subject.clone(), id: subject.id(), world, _node: node })
     }
 
-    /// The operator runs and the given objects exist, but not the subject's own.
+    /// The operator runs and the given objects exist and are Ready, but not the subject's own.
     pub async fn running(subject: &Subject) -> Result<Self> {
         let mut rig = Self::idle(subject).await?;
         rig.create_given().await?;
         rig.operator.start(&[]).await?;
         crate::eventually(async || rig.operator.fetch("/readyz").await).await?;
+        for given in subject.given.iter().filter(|given| given["spec"].is_object()) {
+            rig.wait_for(&id_of(&given["kind"], &given["metadata"]["name"]), "Ready").await?;
+            rig.operator.proxy.take_log();
+        }
         Ok(rig)
     }
 
@@ -48,7 +57,12 @@ impl Rig {
 
     /// Another process for the same namespace and outside service, not yet started.
     pub async fn replica(&self) -> Result<Process> {
-        Process::new(&self.subject.operator, &self.namespace, self.outside.clone().map(Outside::router)).await
+        Process::new(&self.subject.operator, &self.namespace, self.outside.clone()).await
+    }
+
+    pub fn stand_in<T: Outside>(&self) -> &T {
+        let outside = self.outside.as_deref().and_then(|outside| (outside as &dyn Any).downcast_ref());
+        outside.expect("the operator has a stand-in of this type")
     }
 
     pub async fn create_given(&self) -> Result<()> {
@@ -83,7 +97,10 @@ impl Rig {
         if self.find(&self.id).await?.is_some() {
             self.reconcile(&self.id).await?;
         }
-        Snapshot::take(self).await?.must_equal(expected)
+        // A pod may still be on its way, for a change of a value that snapshots leave out.
+        let has_pods = self.outside.clone().and_then(Outside::programs).is_some();
+        let patience = if has_pods { self.subject.patience } else { Duration::ZERO };
+        within(patience, async || Snapshot::take(self).await?.must_equal(expected)).await
     }
 
     /// Ends a test that has passed. The namespace stays, as deleting it costs more than a test does.

@@ -3,7 +3,7 @@
 use crate::{Rig, world::id_of};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// The kinds that an operator may make.
 const KINDS: [&str; 6] = ["ConfigMap", "Secret", "PersistentVolumeClaim", "Service", "Deployment", "Ingress"];
@@ -14,6 +14,7 @@ const GENERATED: &[&str] = &[
     "creationTimestamp",
     "deckhand.dev/applied",
     "deckhand.dev/reconcile-at",
+    "deckhand.dev/record",
     "deployment.kubernetes.io/revision",
     "generation",
     "lastHandledReconcileAt",
@@ -51,7 +52,9 @@ impl Snapshot {
 /// The subject's object and all that may be related to it, as stored, by `Kind/name`.
 pub(crate) async fn objects(rig: &Rig) -> Result<BTreeMap<String, Value>> {
     let mut objects = BTreeMap::new();
-    for kind in KINDS.into_iter().chain(rig.subject.object["kind"].as_str()) {
+    let made_by_user = rig.subject.given.iter().chain([&rig.subject.object]);
+    let kinds = KINDS.into_iter().chain(made_by_user.filter_map(|object| object["kind"].as_str()));
+    for kind in kinds.collect::<BTreeSet<_>>() {
         objects.extend(
             rig.list(kind).await?.into_iter().map(|o| (id_of(&o["kind"], &o["metadata"]["name"]), o)),
         );
@@ -64,9 +67,11 @@ fn strip(value: &mut Value, names: &[&str]) {
     match value {
         Value::Object(fields) => {
             fields.values_mut().for_each(|field| strip(field, names));
-            // UIDs salt it, so only its presence can be compared.
-            if let Some(digest) = fields.get_mut("deckhand.dev/secret-inputs") {
-                *digest = json!("generated");
+            // UIDs salt these, so only their presence can be compared.
+            for name in ["deckhand.dev/secret-inputs", "deckhand.dev/pinned-for"] {
+                if let Some(digest) = fields.get_mut(name) {
+                    *digest = json!("generated");
+                }
             }
             let is_empty = |name: &str, field: &Value| name == "annotations" && *field == json!({});
             fields.retain(|name, field| !names.contains(&name.as_str()) && !is_empty(name, field));

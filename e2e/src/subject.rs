@@ -1,14 +1,22 @@
 //! What the harness has to know of an operator and of a kind.
 
-use crate::{cluster, helm, kubectl, world::id_of};
+use crate::{Programs, cluster, helm, kubectl, world::id_of};
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use std::{collections::BTreeMap, path::PathBuf, process::Command, sync::Arc, time::Duration};
+use std::{any::Any, collections::BTreeMap, path::PathBuf, process::Command, sync::Arc, time::Duration};
 
-/// A stand-in for a service outside the cluster.
-pub trait Outside: Send + Sync {
-    fn router(self: Arc<Self>) -> axum::Router;
+/// A stand-in for what an operator manages beyond Kubernetes: a service outside the cluster, or a program
+/// in its pods.
+pub trait Outside: Any + Send + Sync {
+    fn router(self: Arc<Self>) -> axum::Router {
+        axum::Router::new()
+    }
+
+    fn programs(self: Arc<Self>) -> Option<Arc<dyn Programs>> {
+        None
+    }
+
     /// All that it holds, without generated values.
     fn state(&self) -> Value;
 }
@@ -33,7 +41,7 @@ pub struct Operator {
 #[derive(Clone)]
 pub struct Subject {
     pub operator: Operator,
-    /// What the user creates beside the object, such as Secrets.
+    /// What the user creates beside the object, such as Secrets, or the objects that it refers to.
     pub given: Vec<Value>,
     pub object: Value,
     /// Another valid spec. It should add a child, change one, and drop one.
@@ -55,6 +63,11 @@ pub struct Subject {
 impl Subject {
     pub fn id(&self) -> String {
         id_of(&self.object["kind"], &self.object["metadata"]["name"])
+    }
+
+    pub(crate) fn is_parent_of(&self, object: &Value) -> bool {
+        let owner = &object["metadata"]["ownerReferences"][0];
+        id_of(&owner["kind"], &owner["name"]) == self.id()
     }
 }
 

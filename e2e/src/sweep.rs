@@ -12,15 +12,15 @@ const RUNS_AT_ONCE: usize = 3;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
     Create,
-    Update,
+    /// With the reason that it leads to.
+    Update(&'static str),
     Delete,
 }
 
-const STEPS: [Step; 3] = [Step::Create, Step::Update, Step::Delete];
-
 #[derive(Debug)]
 struct Case {
-    step: Step,
+    /// Its place among the steps.
+    step: usize,
     write: String,
     /// How many writes of the same title come before it in the step.
     skip: usize,
@@ -29,23 +29,38 @@ struct Case {
 }
 
 /// The writes of each step, and the state after it.
-async fn undisturbed(subject: &Subject) -> Result<Vec<(Vec<String>, Snapshot)>> {
+async fn undisturbed(subject: &Subject, all: &[Step]) -> Result<Vec<(Vec<String>, Snapshot)>> {
     let (rig, mut steps) = (Rig::running(subject).await?, Vec::new());
-    for step in STEPS {
+    for step in all {
         step.begin(&rig).await?;
         eventually(async || step.is_done(&rig).await).await?;
         let mut writes = rig.operator.proxy.take_writes();
         writes.retain(|write| !write.ends_with("/events"));
+        // A pass that is still under way must not count towards the next step.
+        if *step != Step::Delete {
+            rig.reconcile(&rig.id).await?;
+            rig.operator.proxy.take_log();
+        }
         steps.push((writes, Snapshot::take(&rig).await?));
     }
     rig.finish().map(|()| steps)
 }
 
 pub async fn run(subject: &Subject) -> Result<()> {
+    sweep(subject, &[Step::Create, Step::Update(subject.settled), Step::Delete], 0).await
+}
+
+/// Sweeps only the edit, which must end with `reason`.
+pub async fn of_edit(subject: &Subject, reason: &'static str) -> Result<()> {
+    sweep(subject, &[Step::Create, Step::Update(reason)], 1).await
+}
+
+async fn sweep(subject: &Subject, all: &[Step], first: usize) -> Result<()> {
     // A write that only one of two runs makes came from a race, and need not come again.
-    let (steps, again) = futures::future::try_join(undisturbed(subject), undisturbed(subject)).await?;
+    let (steps, again) =
+        futures::future::try_join(undisturbed(subject, all), undisturbed(subject, all)).await?;
     let mut cases = Vec::new();
-    for (step, ((writes, end), (writes_again, end_again))) in STEPS.into_iter().zip(steps.iter().zip(&again))
+    for (step, ((writes, end), (writes_again, end_again))) in steps.iter().zip(&again).enumerate().skip(first)
     {
         end_again.must_equal(end).context("two undisturbed runs end differently")?;
         for (index, write) in writes.iter().enumerate() {
@@ -58,7 +73,9 @@ pub async fn run(subject: &Subject) -> Result<()> {
     ensure!(!cases.is_empty(), "the undisturbed run made no write");
 
     let runs = futures::stream::iter(&cases).map(async |case| {
-        disturb(subject, case, &steps[case.step as usize].1).await.with_context(|| format!("{case:?}"))
+        disturb(subject, &all[..=case.step], case, &steps[case.step].1)
+            .await
+            .with_context(|| format!("{case:?}"))
     });
     let struck: Vec<bool> = runs.buffer_unordered(RUNS_AT_ONCE).try_collect().await?;
     println!("{} of {} faults struck", struck.iter().filter(|struck| **struck).count(), cases.len());
@@ -66,23 +83,24 @@ pub async fn run(subject: &Subject) -> Result<()> {
 }
 
 /// Returns whether the fault struck. How often a write is repeated can depend on timing.
-async fn disturb(subject: &Subject, case: &Case, expected: &Snapshot) -> Result<bool> {
+async fn disturb(subject: &Subject, steps: &[Step], case: &Case, expected: &Snapshot) -> Result<bool> {
     let mut rig = Rig::running(subject).await?;
-    for step in STEPS.into_iter().take_while(|step| *step != case.step) {
+    for step in &steps[..case.step] {
         step.begin(&rig).await?;
         eventually(async || step.is_done(&rig).await).await?;
     }
     rig.operator.proxy.arm(&case.write, case.skip, case.fault);
-    case.step.begin(&rig).await?;
+    let step = steps[case.step];
+    step.begin(&rig).await?;
     let is_cut = |rig: &Rig| rig.operator.proxy.is_cut();
-    eventually(async || if is_cut(&rig) { Ok(()) } else { case.step.is_done(&rig).await }).await?;
+    eventually(async || if is_cut(&rig) { Ok(()) } else { step.is_done(&rig).await }).await?;
     let struck = rig.operator.proxy.disarm();
     ensure!(struck || !case.must_strike, "the write was never made");
     if struck && case.fault == Fault::CutAfter {
         eventually(async || is_cut(&rig).then_some(()).context("the write has not returned")).await?;
         rig.operator.start(&[]).await?;
     }
-    eventually(async || case.step.is_done(&rig).await).await?;
+    eventually(async || step.is_done(&rig).await).await?;
     rig.converge_to(expected).await?;
     rig.finish().map(|()| struck)
 }
@@ -91,17 +109,19 @@ impl Step {
     async fn begin(self, rig: &Rig) -> Result<()> {
         match self {
             Self::Create => rig.create(&rig.subject.object).await.map(drop),
-            Self::Update => rig.set_spec(&rig.id, &rig.subject.edited_spec).await,
+            Self::Update(_) => rig.set_spec(&rig.id, &rig.subject.edited_spec).await,
             Self::Delete => rig.delete(&rig.id).await,
         }
     }
 
     async fn is_done(self, rig: &Rig) -> Result<()> {
-        if self != Self::Delete {
-            return rig.has_reason(&rig.id, rig.subject.settled).await.map(drop);
+        match self {
+            Self::Create => return rig.has_reason(&rig.id, rig.subject.settled).await.map(drop),
+            Self::Update(reason) => return rig.has_reason(&rig.id, reason).await.map(drop),
+            Self::Delete => {}
         }
         for (id, object) in objects(rig).await? {
-            ensure!(id != rig.id && object["metadata"]["ownerReferences"].is_null(), "{id} is still there");
+            ensure!(id != rig.id && !rig.subject.is_parent_of(&object), "{id} is still there");
         }
         Ok(())
     }

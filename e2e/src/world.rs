@@ -11,6 +11,8 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+/// Tests' name for Headscale's kind `Namespace`.
+const USER: &str = "User";
 /// Every kind that a test may name.
 const KINDS: &[(&str, &str, &[&str])] = &[
     (
@@ -31,7 +33,8 @@ const KINDS: &[(&str, &str, &[&str])] = &[
     ("coordination.k8s.io", "v1", &["Lease"]),
     ("networking.k8s.io", "v1", &["Ingress"]),
     ("rbac.authorization.k8s.io", "v1", &["Role", "RoleBinding"]),
-    ("headscale.barpilot.io", "v1alpha1", &["Server"]),
+    ("gateway.networking.k8s.io", "v1", &["HTTPRoute"]),
+    ("headscale.barpilot.io", "v1alpha1", &["Server", USER, "PreAuthKey"]),
     ("test.deckhand.dev", "v1", &["Widget"]),
 ];
 /// Where xtask installs the charts for the end-to-end tier.
@@ -73,7 +76,7 @@ impl World {
     pub async fn create_as(&self, manager: &str, object: &Value) -> Result<Value> {
         let (api, resource) = self.api(object["kind"].as_str().context("no kind")?)?;
         let mut object = object.clone();
-        object["apiVersion"] = json!(resource.api_version);
+        (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(resource.kind));
         let params = PostParams { field_manager: Some(manager.to_owned()), ..PostParams::default() };
         Ok(json!(api.create(&params, &serde_json::from_value(object)?).await?))
     }
@@ -164,6 +167,12 @@ impl World {
         .await
     }
 
+    /// The text of a Secret's entry.
+    pub async fn secret(&self, name: &str, entry: &str) -> Result<String> {
+        let value = self.get(&format!("Secret/{name}")).await?["data"][entry].take();
+        Ok(String::from_utf8(serde_json::from_value::<k8s_openapi::ByteString>(value)?.0)?)
+    }
+
     /// The type and reason of each Event about an object.
     pub async fn events(&self, id: &str) -> Result<Vec<String>> {
         let mut events = self.list("Event").await?;
@@ -204,7 +213,11 @@ impl World {
     fn api(&self, kind: &str) -> Result<(Api<DynamicObject>, ApiResource)> {
         let known = KINDS.iter().find(|(.., kinds)| kinds.contains(&kind));
         let (group, version, _) = known.with_context(|| format!("add {kind} to the harness's KINDS"))?;
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
+            group,
+            version,
+            if kind == USER { "Namespace" } else { kind },
+        ));
         let api = match kind {
             "Namespace" => Api::all_with(self.client.clone(), &resource),
             _ => Api::namespaced_with(self.client.clone(), &self.namespace, &resource),

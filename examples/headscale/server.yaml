@@ -13,3 +13,11 @@ spec:
       urls: []
       server:
         enabled: true
+  policy:
+    inline: |
+      {
+        "acls": [
+          // Alice's machines reach each other.
+          {"action": "accept", "src": ["alice@"], "dst": ["alice@:*"]},
+        ],
+      }

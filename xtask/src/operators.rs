@@ -17,7 +17,7 @@ pub struct Operator {
 pub static ALL: &[Operator] = &[Operator {
     name: "headscale",
     description: "Runs Headscale control servers from manifests",
-    programs: &[Program::Headscale, Program::BusyBox],
+    programs: &[Program::Headscale, Program::BusyBox, Program::Tailscale],
     health: ("tailnet-grpc:server", "/health"),
 }];
 

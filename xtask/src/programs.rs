@@ -14,6 +14,7 @@ pub enum Program {
     Headscale,
     /// A client inside the cluster.
     BusyBox,
+    Tailscale,
 }
 
 impl Program {
@@ -22,6 +23,10 @@ impl Program {
         match self {
             Self::Headscale => headscale(binaries),
             Self::BusyBox => Ok((vec![busybox("busybox:1.37.0")?], "real, Debian's build".to_owned())),
+            Self::Tailscale if binaries.is_none() => {
+                Ok((Vec::new(), "none, as it cannot join a stand-in".to_owned()))
+            }
+            Self::Tailscale => Ok((vec![tailscale()?], "real, built from its Go module".to_owned())),
         }
     }
 }
@@ -34,6 +39,14 @@ pub fn busybox(name: &str) -> Result<PathBuf> {
         .arguments(&["sleep", "inf"])
         .env(&["PATH=/bin"])
         .save(&name.replace(['/', ':'], "-"))
+}
+
+fn tailscale() -> Result<PathBuf> {
+    Image::new(format!("tailscale/tailscale:v{}", tools::TAILSCALE_VERSION))
+        .program("/usr/local/bin/tailscale", fs::read(tools::TAILSCALE.path()?)?)
+        .program("/usr/local/bin/tailscaled", fs::read(tools::TAILSCALED.path()?)?)
+        .env(&["PATH=/usr/local/bin"])
+        .save("tailscale")
 }
 
 /// Laid out like the official image: no shell, no user, and the program in `/ko-app`.

@@ -11,6 +11,9 @@ use crate::{
     tools::{HELM, KUBECTL},
 };
 use anyhow::{Result, ensure};
+use std::ffi::OsString;
+
+const NEEDS_REAL_PROGRAMS: &str = "::real::";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tier {
@@ -64,8 +67,16 @@ fn end_to_end(
     options: &ClusterOptions,
 ) -> Result<()> {
     let installation = Installation::start("e2e", operators, options)?;
-    let result = scenarios(&installation.cluster, "pods", filters);
+    let mut arguments: Vec<OsString> = filters.into_iter().map(|filter| filter.as_ref().to_owned()).collect();
+    let uses_stand_ins = options.uses_stand_ins(options.backend()?);
+    if uses_stand_ins {
+        arguments.extend(["--skip", NEEDS_REAL_PROGRAMS].map(OsString::from));
+    }
+    let result = scenarios(&installation.cluster, "pods", arguments);
     step(&installation.summary);
+    if uses_stand_ins {
+        step(format!("NOT RUN, as they need the real programs: the tests named {NEEDS_REAL_PROGRAMS}"));
+    }
     result
 }
 

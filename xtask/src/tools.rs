@@ -9,6 +9,7 @@ use std::{
 };
 
 const KUBERNETES: &str = "1.34.3";
+pub const TAILSCALE_VERSION: &str = "1.102.5";
 const DEBIAN_KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 #[derive(Clone, Copy)]
@@ -53,6 +54,11 @@ pub const CONTAINERD: Tool = tool(Source::Debian, "containerd", "1.7.24", "usr/b
 pub const CTR: Tool = Tool { file: "usr/bin/ctr", ..CONTAINERD };
 pub const BUSYBOX: Tool = tool(Source::Debian, "busybox-static", "1:1.37.0", "usr/bin/busybox");
 pub const KIND: Tool = tool(Source::GoModule, "sigs.k8s.io/kind", "0.30.0", "bin/kind");
+/// Only runs with real binaries of Headscale need these.
+pub const TAILSCALE: Tool =
+    tool(Source::GoModule, "tailscale.com/cmd/tailscale", TAILSCALE_VERSION, "bin/tailscale");
+pub const TAILSCALED: Tool =
+    tool(Source::GoModule, "tailscale.com/cmd/tailscaled", TAILSCALE_VERSION, "bin/tailscaled");
 
 pub fn install_all() -> Result<()> {
     for tool in [KUBECTL, API_SERVER, HELM, COREDNS, CNI_BRIDGE, RUNC, CRANE, ETCD, CONTAINERD, BUSYBOX, KIND]
@@ -115,6 +121,7 @@ impl Tool {
                 .arg("install")
                 .arg(format!("{package}@v{version}"))
                 .env("GOBIN", home.join("bin"))
+                .env("CGO_ENABLED", "0")
                 .read()
                 .map(drop),
             Source::Debian => unpack_from_debian(&format!("{package}={version}*"), home),

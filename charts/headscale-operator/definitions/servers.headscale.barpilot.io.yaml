@@ -40,6 +40,21 @@ spec:
             default: {}
             description: The server to run.
             properties:
+              adminKey:
+                description: The API key that the operator keeps for itself and for a web UI.
+                nullable: true
+                properties:
+                  lifetime:
+                    description: >-
+                      How long each key is valid, from `1h`; `90d` if unset. It is replaced when a
+                      third of that is left.
+                    nullable: true
+                    type: string
+                  secretName:
+                    description: The Secret that holds it under `api-key`; `<name>-admin-key` if unset.
+                    nullable: true
+                    type: string
+                type: object
               config:
                 description: |-
                   Headscale's configuration. Keys of 0.15 and of today both work, and are translated for the running
@@ -51,8 +66,8 @@ spec:
                 type: boolean
               exposeAdminAPI:
                 description: >-
-                  Publishes the admin API, `/api`, through the Ingress. It always takes an API
-                  key.
+                  Publishes the admin API, `/api`, through the Ingress and the HTTPRoute. It
+                  always takes an API key.
                 nullable: true
                 type: boolean
               grpcServiceName:
@@ -62,12 +77,72 @@ spec:
                 nullable: true
                 type: string
               host:
-                description: >-
-                  The DNS name at which clients reach the server. It gives the URL
-                  `https://<host>` and an Ingress.
+                description: |-
+                  The DNS name at which clients reach the server. It gives the URL `https://<host>` and, unless
+                  only `httpRoute` is set, an Ingress.
                 format: hostname
                 nullable: true
                 type: string
+              httpRoute:
+                description: Makes a Gateway API HTTPRoute for the server.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the HTTPRoute.
+                    nullable: true
+                    type: object
+                  hostnames:
+                    description: The names to answer for; the server's `host` if unset.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels for the HTTPRoute.
+                    nullable: true
+                    type: object
+                  parentRefs:
+                    description: The Gateways to attach to.
+                    items:
+                      properties:
+                        group:
+                          description: For a parent that is not a Gateway, its API group.
+                          nullable: true
+                          type: string
+                        kind:
+                          description: For a parent that is not a Gateway, its kind.
+                          nullable: true
+                          type: string
+                        name:
+                          description: The Gateway's name.
+                          type: string
+                        namespace:
+                          description: Its namespace; the Server's if unset.
+                          nullable: true
+                          type: string
+                        port:
+                          description: One of its listeners, by port.
+                          format: uint16
+                          maximum: 65535.0
+                          minimum: 0.0
+                          nullable: true
+                          type: integer
+                        sectionName:
+                          description: One of its listeners, by name.
+                          nullable: true
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    minItems: 1
+                    type: array
+                required:
+                - parentRefs
+                type: object
               image:
                 description: >-
                   The image; `headscale/headscale` if unset. Without a tag or digest, the version
@@ -91,13 +166,95 @@ spec:
                 - null
                 nullable: true
                 type: string
+              keepBackups:
+                description: |-
+                  How many backups from before upgrades stay on the claim; 3 if unset. An upgrade in several steps
+                  keeps all of its own until the next one.
+                format: uint16
+                maximum: 65535.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              metrics:
+                description: Headscale's own Prometheus metrics.
+                nullable: true
+                properties:
+                  enabled:
+                    default: false
+                    description: >-
+                      Serves them at the ClusterIP Service `<name>-metrics`, through a sidecar that
+                      passes on nothing else.
+                    type: boolean
+                type: object
               podTemplate:
                 description: |-
                   A pod template, with `metadata` and `spec`, merged over the operator's as a strategic merge patch
                   is. The server's container is named `headscale`.
                 x-kubernetes-preserve-unknown-fields: true
+              policy:
+                description: |-
+                  The tailnet's access policy, in HuJSON. A change needs no restart. Once it has been set, the server
+                  never serves without a policy, and removing the field keeps the last one.
+                nullable: true
+                properties:
+                  configMapKeyRef:
+                    description: A ConfigMap that holds the policy's text.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key in it.
+                        type: string
+                      name:
+                        description: The object's name, in the same namespace.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  inline:
+                    description: The policy's text. Set this or `configMapKeyRef`.
+                    nullable: true
+                    type: string
+                type: object
+              secretRefs:
+                description: >-
+                  Takes the credentials of `config` from Secrets. A changed value restarts the
+                  server once.
+                nullable: true
+                properties:
+                  oidcClientSecret:
+                    description: Gives `oidc.client_secret`. A line break at its end is dropped.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key in it.
+                        type: string
+                      name:
+                        description: The object's name, in the same namespace.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                  postgresPassword:
+                    description: Gives `database.postgres.pass`. A line break at its end is dropped.
+                    nullable: true
+                    properties:
+                      key:
+                        description: The key in it.
+                        type: string
+                      name:
+                        description: The object's name, in the same namespace.
+                        type: string
+                    required:
+                    - key
+                    - name
+                    type: object
+                type: object
               service:
-                description: The Service through which clients reach the server, named `<name>-grpc`.
+                description: |-
+                  The Service through which clients reach the server, named `<name>-grpc`. Its type is `ClusterIP` if
+                  unset.
                 nullable: true
                 properties:
                   annotations:
@@ -106,8 +263,30 @@ spec:
                     description: Annotations for the Service, such as a load balancer's settings.
                     nullable: true
                     type: object
+                  externalTrafficPolicy:
+                    description: |-
+                      `Local` keeps clients' addresses, which STUN needs. It is the default for a load balancer that
+                      carries STUN.
+                    enum:
+                    - Cluster
+                    - Local
+                    - null
+                    nullable: true
+                    type: string
+                  loadBalancerClass:
+                    description: >-
+                      Which of the cluster's load balancers serves it. Kubernetes does not let this
+                      change.
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: The IP prefixes from which the load balancer takes traffic; all if unset.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
                   type:
-                    description: The Service's type; `ClusterIP` if unset.
+                    description: The Service's type.
                     enum:
                     - ClusterIP
                     - NodePort
@@ -137,10 +316,55 @@ spec:
                     nullable: true
                     type: string
                 type: object
+              stunService:
+                description: |-
+                  Makes the Service `<name>-stun` with only the built-in relay's UDP port, for a server that is behind
+                  an Ingress or a Gateway. Its type is `LoadBalancer` if unset.
+                nullable: true
+                properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations for the Service, such as a load balancer's settings.
+                    nullable: true
+                    type: object
+                  externalTrafficPolicy:
+                    description: |-
+                      `Local` keeps clients' addresses, which STUN needs. It is the default for a load balancer that
+                      carries STUN.
+                    enum:
+                    - Cluster
+                    - Local
+                    - null
+                    nullable: true
+                    type: string
+                  loadBalancerClass:
+                    description: >-
+                      Which of the cluster's load balancers serves it. Kubernetes does not let this
+                      change.
+                    nullable: true
+                    type: string
+                  loadBalancerSourceRanges:
+                    description: The IP prefixes from which the load balancer takes traffic; all if unset.
+                    items:
+                      type: string
+                    nullable: true
+                    type: array
+                  type:
+                    description: The Service's type.
+                    enum:
+                    - ClusterIP
+                    - NodePort
+                    - LoadBalancer
+                    - null
+                    nullable: true
+                    type: string
+                type: object
               version:
                 description: |-
                   The Headscale release, from 0.23 to 0.29, such as `0.29.2`. If unset, the server stays on the
-                  release that it has, and a new one gets the newest that the operator knows.
+                  release that it has, and a new one gets the newest that the operator knows. A change goes one minor
+                  release at a time, with a backup before each step.
                 nullable: true
                 type: string
             type: object
@@ -150,6 +374,25 @@ spec:
             description: What the operator last saw.
             nullable: true
             properties:
+              adminKey:
+                description: The API key that the operator holds.
+                nullable: true
+                properties:
+                  expiresAt:
+                    description: When it stops working, unless it is replaced before.
+                    format: date-time
+                    type: string
+                  prefix:
+                    description: How `headscale apikeys list` shows it.
+                    type: string
+                  secretName:
+                    description: The Secret that holds it under `api-key`.
+                    type: string
+                required:
+                - expiresAt
+                - prefix
+                - secretName
+                type: object
               claimName:
                 description: The claim that holds the database and keys.
                 nullable: true
@@ -208,6 +451,10 @@ spec:
                 description: The host and port of the Service that `grpcServiceName` asks for.
                 nullable: true
                 type: string
+              lastBackup:
+                description: The newest backup, a folder under `backups` on the claim.
+                nullable: true
+                type: string
               lastHandledReconcileAt:
                 description: >-
                   The last value of the `deckhand.dev/reconcile-at` annotation that the operator
@@ -219,6 +466,55 @@ spec:
                 format: int64
                 nullable: true
                 type: integer
+              refusedPolicy:
+                description: Present while Headscale refuses the policy in the spec.
+                nullable: true
+                properties:
+                  attempt:
+                    description: A digest of what was tried. It is tried again when that changes.
+                    type: string
+                  message:
+                    description: Headscale's own words.
+                    type: string
+                required:
+                - attempt
+                - message
+                type: object
+              tlsServerName:
+                description: "Present if the server has its own TLS: the name that the operator asks for in the handshake."
+                nullable: true
+                type: string
+              upgrade:
+                description: The step of an upgrade that is under way, or that has failed.
+                nullable: true
+                properties:
+                  backup:
+                    description: The step's backup, a folder under `backups` on the claim.
+                    type: string
+                  failure:
+                    description: Why the step is being undone, or was.
+                    nullable: true
+                    type: string
+                  from:
+                    description: The release that the data is at.
+                    type: string
+                  phase:
+                    description: How far the step is.
+                    enum:
+                    - BackingUp
+                    - Migrating
+                    - RollingBack
+                    - Failed
+                    type: string
+                  to:
+                    description: The release that this step leads to.
+                    type: string
+                required:
+                - backup
+                - from
+                - phase
+                - to
+                type: object
               url:
                 description: The URL that the server gives to clients.
                 nullable: true

@@ -31,3 +31,9 @@ namespace: {{ (first .).Release.Namespace | quote }}
 labels:
   {{- include "operator.labels" . | nindent 2 }}
 {{- end }}
+
+{{- define "operator.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end }}
+{{- end }}

@@ -30,10 +30,8 @@ spec:
       {{- end }}
       containers:
         - name: operator
-          {{- with .Values.image }}
-          image: {{ printf "%s:%s%s" .repository (.tag | default $.Chart.AppVersion) (ternary "" (printf "@%s" .digest) (empty .digest)) | quote }}
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "operator.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - --lease-name={{ include "operator.fullname" . }}
             - --concurrency={{ int .Values.concurrency }}
@@ -49,10 +47,12 @@ spec:
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
-          {{- with .Values.extraEnv }}
           env:
+            - name: DECKHAND_IMAGE
+              value: {{ include "operator.image" . | quote }}
+            {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- end }}
           ports:
             - name: metrics
               containerPort: 8080

@@ -22,6 +22,14 @@ impl JsonSchema for FreeForm {
     }
 }
 
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct KeyRef {
+    /// The object's name, in the same namespace.
+    pub name: String,
+    /// The key in it.
+    pub key: String,
+}
+
 /// The definition of `K` as the charts install it.
 pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
     let mut crd = K::crd();
@@ -32,11 +40,11 @@ pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
         if let Some(status) = fields.get_mut("status") {
             status.default = Some(JSON(json!({"observedGeneration": -1})));
         }
-        // A manifest may leave out a spec that has no required field.
         if let Some(spec) = fields.get_mut("spec").filter(|spec| spec.required.is_none()) {
             spec.default = Some(JSON(json!({})));
-            root.required = None;
         }
+        // Upstream's definitions admit an object without a spec.
+        root.required = None;
     }
     crd
 }

@@ -7,7 +7,7 @@ pub const SUPPORTED_MINORS: RangeInclusive<u64> = 23..=29;
 /// The newest known patch of each supported minor.
 const PATCHES: [u64; 7] = [0, 3, 1, 1, 1, 0, 2];
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub struct Version(semver::Version);
 
 impl Version {

@@ -11,6 +11,8 @@ pub const DELETION_POLICY: &str = "deckhand.dev/deletion-policy";
 pub const OWNER_KIND: &str = "deckhand.dev/owner-kind";
 /// That object's name. It is an annotation, as a name may be too long for a label.
 pub const OWNER: &str = "deckhand.dev/owner";
+/// On a reconciled object: what was made for it outside the cluster.
+pub const RECORD: &str = "deckhand.dev/record";
 /// A digest of what was last applied to a child.
 pub const APPLIED: &str = "deckhand.dev/applied";
 /// A digest of the ConfigMaps that a pod reads.

@@ -52,6 +52,7 @@ pub enum Reason {
     InvalidAnnotation,
     Rejected,
     MissingReference,
+    KindNotInstalled,
     NameTaken,
     ChildTerminating,
     Forbidden,
@@ -66,6 +67,7 @@ pub enum Reason {
     Unschedulable,
     ClaimUnbound,
     PodBlocked,
+    PodUnreachable,
 }
 
 impl Problem {
@@ -79,6 +81,11 @@ impl Problem {
 
     pub fn failed(reason: impl Into<&'static str>, message: impl Into<String>) -> Self {
         Self::Failed(Cause::new(reason, message))
+    }
+
+    pub fn cause_mut(&mut self) -> &mut Cause {
+        let (Self::Stalled(cause) | Self::Waiting(cause) | Self::Failed(cause) | Self::Raced(cause)) = self;
+        cause
     }
 
     /// Sorts an error of the Kubernetes API. `action` completes "Could not …".

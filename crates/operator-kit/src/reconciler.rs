@@ -49,17 +49,24 @@ pub trait Reconciler: Send + Sync + 'static {
 pub struct Watch {
     pub(crate) resource: ApiResource,
     pub(crate) only_ours: bool,
+    pub(crate) is_optional: bool,
 }
 
 impl Watch {
     /// Watches what carries the kit's label: children, their pods, and claims.
     pub fn ours<K: Resource<DynamicType = ()>>() -> Self {
-        Self { resource: ApiResource::erase::<K>(&()), only_ours: true }
+        Self { resource: ApiResource::erase::<K>(&()), only_ours: true, is_optional: false }
     }
 
     /// Watches the whole kind, for what users refer to by name. It includes [`Watch::ours`], and
     /// nothing is remembered of the rest.
     pub fn all<K: Resource<DynamicType = ()>>() -> Self {
         Self { only_ours: false, ..Self::ours::<K>() }
+    }
+
+    /// For a kind whose CRD may be installed later, or never. Only the objects that need it wait.
+    #[must_use]
+    pub fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
     }
 }

@@ -93,6 +93,10 @@ impl ClusterOptions {
         Ok(backend)
     }
 
+    pub fn uses_stand_ins(&self, backend: Backend) -> bool {
+        self.packs_programs(backend) && self.binaries.is_none()
+    }
+
     pub fn packs_programs(&self, backend: Backend) -> bool {
         backend == Backend::Local || self.stand_ins || self.binaries.is_some()
     }

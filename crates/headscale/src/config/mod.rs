@@ -9,13 +9,14 @@ mod values;
 mod variables;
 
 pub use keys::{ACME_PORT, DATA_DIR, SERVER_PORT, SOCKET_DIR};
+pub use values::lifetime;
 pub use variables::Variables;
 
 use crate::version::Version;
 use operator_kit::{Notes, decode::InvalidField};
 use serde_json::{Value, json};
 use settings::Settings;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, net::SocketAddr};
 use values::Type;
 
 /// What the rest of the spec has to say about the configuration.
@@ -28,6 +29,26 @@ pub struct Context<'a> {
     pub debug: bool,
     pub grpc: bool,
     pub variables: Variables<'a>,
+    pub referenced: &'a [Referenced],
+    pub policy: PolicyUse,
+}
+
+/// A credential that comes from a Secret.
+#[derive(Clone, Debug)]
+pub struct Referenced {
+    pub key: &'static str,
+    pub field: &'static str,
+    pub value: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum PolicyUse {
+    #[default]
+    Never,
+    /// `spec.policy` is set.
+    Now,
+    /// It was, and the last one stays in force unless the configuration names another source.
+    Earlier,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,8 +78,13 @@ pub struct Config {
     pub named_files: Vec<NamedFile>,
     pub url: String,
     pub tls: Tls,
+    /// The name to ask for in the handshake, if there is one.
+    pub tls_name: Option<String>,
     pub uses_postgres: bool,
     pub noise_key_path: String,
+    /// Whether the server must not serve before its database holds a policy.
+    pub needs_policy: bool,
+    pub metrics_address: Option<SocketAddr>,
     /// Ports that are open to more than the pod itself.
     pub metrics_port: Option<u16>,
     pub grpc_port: Option<u16>,
@@ -68,6 +94,10 @@ pub struct Config {
 pub fn render(config: &Value, context: Context, notes: &mut Notes) -> Result<Config, InvalidField> {
     let mut settings = Settings::read(config, context.version, notes)?;
     remark_on_expiry(&settings, context.version, notes);
+    for Referenced { key, field, value } in context.referenced {
+        settings.set_from(field, key, value)?;
+    }
+    choose_policy_source(&mut settings, context.policy)?;
     apply_spec(&mut settings, context, notes)?;
     apply_defaults(&mut settings, context.version);
     checks::check(&settings, context.version, context.variables)?;
@@ -79,8 +109,12 @@ pub fn render(config: &Value, context: Context, notes: &mut Notes) -> Result<Con
         named_files: Vec::new(),
         url: settings.text("server_url").unwrap_or_default().to_owned(),
         tls: tls(&settings),
+        tls_name: (tls(&settings) != Tls::None)
+            .then(|| settings.text("tls_letsencrypt_hostname").unwrap_or("localhost").to_owned()),
         uses_postgres: settings.text("database.type") == Some("postgres"),
         noise_key_path: settings.text("noise.private_key_path").unwrap_or_default().to_owned(),
+        needs_policy: context.policy != PolicyUse::Never && settings.text("policy.mode") == Some("database"),
+        metrics_address: settings.address("metrics_listen_addr"),
         metrics_port: open_port("metrics_listen_addr"),
         grpc_port: open_port("grpc_listen_addr").filter(|_| context.grpc),
         stun_port: open_port("derp.server.stun_listen_addr")
@@ -131,6 +165,23 @@ fn remark_on_expiry(settings: &Settings, version: &Version, notes: &mut Notes) {
         (true, false, false) => notes.remark("Before 0.29 the expiry covers only the nodes of OIDC users."),
         _ => {}
     }
+}
+
+/// Only a policy in the database can change without a restart.
+fn choose_policy_source(settings: &mut Settings, policy: PolicyUse) -> Result<(), InvalidField> {
+    let rival = match settings.text("policy.mode") {
+        _ if settings.has("policy.path") => Some("policy.path"),
+        Some("file") => Some("policy.mode"),
+        _ => None,
+    };
+    match (policy, rival) {
+        (PolicyUse::Now, Some(name)) => {
+            return Err(InvalidField::new(settings.field(name), "cannot be set together with spec.policy"));
+        }
+        (PolicyUse::Now | PolicyUse::Earlier, None) => settings.set("policy.mode", "database"),
+        _ => {}
+    }
+    Ok(())
 }
 
 fn apply_spec(settings: &mut Settings, context: Context, notes: &mut Notes) -> Result<(), InvalidField> {

@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, net::SocketAddr, time::Duration};
 #[derive(Debug, Default)]
 pub struct Settings {
     values: BTreeMap<&'static str, Value>,
-    /// The names under which the user gave them, for messages.
+    /// The fields in which the user gave them, for messages.
     written_as: BTreeMap<&'static str, String>,
 }
 
@@ -62,7 +62,20 @@ impl Settings {
             return Err(InvalidField::new(field(written), why));
         }
         self.values.insert(name, value);
-        self.written_as.insert(name, written.to_owned());
+        self.written_as.insert(name, field(written));
+        Ok(())
+    }
+
+    /// Takes a value from another field of the spec.
+    pub fn set_from(&mut self, source: &str, name: &'static str, value: &str) -> Result<(), InvalidField> {
+        if self.has(name) {
+            return Err(InvalidField::new(
+                source,
+                format!("cannot be set together with {}", self.field(name)),
+            ));
+        }
+        self.set(name, value);
+        self.written_as.insert(name, source.to_owned());
         Ok(())
     }
 
@@ -82,7 +95,7 @@ impl Settings {
     pub fn ignore(&mut self, section: &str, why: &str, notes: &mut Notes) {
         for (name, _) in self.values.extract_if(.., |name, _| name.starts_with(section)) {
             if let Some(written) = self.written_as.get(name) {
-                notes.ignore(field(written), why);
+                notes.ignore(written, why);
             }
         }
     }
@@ -114,7 +127,7 @@ impl Settings {
 
     /// The setting's place in the spec, under the name that the user gave it.
     pub fn field(&self, name: &str) -> String {
-        field(self.written_as.get(name).map_or(name, String::as_str))
+        self.written_as.get(name).cloned().unwrap_or_else(|| field(name))
     }
 }
 

@@ -10,6 +10,8 @@ fn rendered(minor: u64, config: &Value) -> Result<(Config, Notes), InvalidField>
         debug: false,
         grpc: false,
         variables: Variables::default(),
+        referenced: &[],
+        policy: PolicyUse::Never,
     };
     render(config, context, &mut notes).map(|config| (config, notes))
 }

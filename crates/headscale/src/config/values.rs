@@ -84,7 +84,7 @@ impl Type {
                 choices.iter().find(|choice| choice.eq_ignore_ascii_case(text)).map(|c| json!(c))
             }
             Self::Duration | Self::Interval => if_so(duration(text).is_some()),
-            Self::Expiry => if_so(is_expiry(text)),
+            Self::Expiry => if_so(expiry(text).is_some()),
             Self::Address => if_so(text.parse::<IpAddr>().is_ok()),
             // The server does not run as root, and its pod's address is not known beforehand.
             Self::Listen => listen_address(text)
@@ -168,7 +168,7 @@ pub fn url_host(text: &str) -> Option<String> {
 }
 
 /// Prometheus's notation: whole numbers with units, the largest first.
-fn is_expiry(text: &str) -> bool {
+fn expiry(text: &str) -> Option<std::time::Duration> {
     const DAY: u64 = 86400;
     let mut units =
         [("y", 365 * DAY), ("w", 7 * DAY), ("d", DAY), ("h", 3600), ("m", 60), ("s", 1), ("ms", 0)]
@@ -179,9 +179,14 @@ fn is_expiry(text: &str) -> bool {
         let (unit, tail) = tail.split_at(tail.find(|c: char| c.is_ascii_digit()).unwrap_or(tail.len()));
         let Some((number, (_, size))) = number.parse::<u64>().ok().zip(units.find(|(name, _)| *name == unit))
         else {
-            return text == "0";
+            return (text == "0").then(Default::default);
         };
         (rest, seconds) = (tail, seconds.saturating_add(number.saturating_mul(size)));
     }
-    seconds <= LONGEST_SECONDS
+    (seconds <= LONGEST_SECONDS).then(|| std::time::Duration::from_secs(seconds))
+}
+
+/// A key's lifetime, as upstream's operator or Headscale's command line would take it.
+pub fn lifetime(text: &str) -> Option<std::time::Duration> {
+    duration(text).or_else(|| expiry(text))
 }

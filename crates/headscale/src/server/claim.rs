@@ -1,6 +1,6 @@
 //! The claim with the database and keys, and the record on it of which release they belong to.
 
-use super::{deployment, names::Names, plan::Plan, refusal::Refusal};
+use super::{deployment, names::Names, plan::Plan, policy::GUARDED, refusal::Refusal, upgrade::TASK};
 use crate::version::Version;
 use crd_types::headscale::{Server, ServerStatus, ServerStorage};
 use k8s_openapi::{
@@ -14,7 +14,7 @@ use operator_kit::{
 };
 use serde_json::json;
 
-/// On a pod, the release that it runs. On the claim, the last release that was started on it.
+/// On a pod, the release that it runs. On the claim, the release that the data belongs to.
 pub const VERSION: &str = "deckhand.dev/headscale-version";
 /// The release that the claim was first meant for. It pins an unset version until one has started.
 const FIRST_VERSION: &str = "deckhand.dev/headscale-first-version";
@@ -44,7 +44,7 @@ pub async fn observe(
     rollout: Option<&Rollout>,
 ) -> Result<Found, Problem> {
     let name = names.claim.clone();
-    let template = rollout.and_then(|rollout| rollout.deployment.spec.as_ref()).map(|spec| &spec.template);
+    let template = deployment::live_template(rollout);
     let is_mounted = template.is_some_and(|pod| deployment::data_claim(pod.spec.as_ref()) == Some(&name));
     let was_in_use = is_mounted || status.claim_name.as_ref() == Some(&name);
     let Some(mut claim) = pass.get::<PersistentVolumeClaim>(&name).await? else {
@@ -86,14 +86,11 @@ pub async fn observe(
     Ok(Found { claim: Some(claim), data })
 }
 
-/// A release counts from when its container starts, as it migrates the database before it is ready.
+/// A release counts from when its container starts, as it migrates the database before it is ready. But
+/// what the pods of an upgrade do counts only once their step is done.
 fn started_version(rollout: &Rollout, claim: &str) -> Option<Version> {
-    let has_started = |pod: &&Pod| {
-        let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
-        containers
-            .filter(|container| container.name == deployment::CONTAINER)
-            .any(|c| c.container_id.is_some())
-    };
+    let has_started =
+        |pod: &&Pod| deployment::server_status(pod).is_some_and(|server| server.container_id.is_some());
     let pods = rollout.pods.iter().filter(has_started).map(|pod| (Some(&pod.metadata), pod.spec.as_ref()));
     let template = rollout
         .deployment
@@ -103,7 +100,8 @@ fn started_version(rollout: &Rollout, claim: &str) -> Option<Version> {
         .map(|spec| &spec.template);
     pods.chain(template.map(|template| (template.metadata.as_ref(), template.spec.as_ref())))
         .filter(|(_, spec)| deployment::data_claim(*spec) == Some(claim))
-        .filter_map(|(meta, _)| Version::parse(meta?.annotations.as_ref()?.get(VERSION)?))
+        .filter_map(|(meta, _)| meta?.annotations.as_ref().filter(|notes| !notes.contains_key(TASK)))
+        .filter_map(|notes| Version::parse(notes.get(VERSION)?))
         .max()
 }
 
@@ -140,13 +138,23 @@ pub async fn ensure(
     plan: &Plan<'_>,
     found: Found,
 ) -> Result<PersistentVolumeClaim, Problem> {
-    let Some(mut claim) = found.claim else { return pass.keep(plan.claim.clone()).await };
+    let Some(mut claim) = found.claim else {
+        let mut claim = plan.claim.clone();
+        claim
+            .annotations_mut()
+            .extend(plan.config.needs_policy.then(|| (GUARDED.to_owned(), "true".to_owned())));
+        return pass.keep(claim).await;
+    };
+    let mut records = serde_json::Map::new();
     if found.data == Data::Unknown {
         // Somebody else's data is taken to be of the release that the user named.
-        let record = json!({"metadata": {"annotations": {VERSION: plan.version.to_string()}}});
-        claim = pass.amend(&claim, record).await?;
-    } else if !pass.is_ours(&claim.metadata) {
-        claim = pass.amend(&claim, json!({})).await?;
+        records.insert(VERSION.to_owned(), json!(plan.version));
+    }
+    if plan.config.needs_policy && !claim.annotations().contains_key(GUARDED) {
+        records.insert(GUARDED.to_owned(), json!("true"));
+    }
+    if !records.is_empty() || !pass.is_ours(&claim.metadata) {
+        claim = pass.amend(&claim, json!({"metadata": {"annotations": records}})).await?;
     }
     if !plan.names.claim_is_users {
         follow_storage(pass, &plan.storage, &claim).await?;

@@ -8,7 +8,7 @@ use super::{
 };
 use crd_types::headscale::{Server, ServerStatus};
 use kube::ResourceExt;
-use operator_kit::pod::Rollout;
+use operator_kit::{Notes, pod::Rollout};
 
 pub const UPSTREAM_DATA: &str = "deckhand.dev/upstream-data";
 pub const DATA_LOCATION: &str = "deckhand.dev/data-location";
@@ -21,10 +21,8 @@ pub fn check(
     data: &Data,
 ) -> Result<(), Refusal> {
     let said = |annotation| server.annotations().get(annotation).map(|value| value.trim());
-    if let Some(pod) = rollout.and_then(|rollout| rollout.deployment.spec.as_ref()).map(|spec| &spec.template)
-    {
-        let annotations = pod.metadata.as_ref().and_then(|meta| meta.annotations.as_ref());
-        let is_ours = annotations.is_some_and(|annotations| annotations.contains_key(VERSION));
+    if let Some(pod) = deployment::live_template(rollout) {
+        let is_ours = deployment::live_annotation(rollout, VERSION).is_some();
         // Upstream's pod has an emptyDir, unless its user gave it a claim by hand.
         let is_safe = deployment::data_claim(pod.spec.as_ref())
             .is_some_and(|claim| is_ours || claim == plan.names.claim);
@@ -41,5 +39,15 @@ pub fn check(
             Err(Refusal::DataWouldMove { from, to })
         }
         _ => Ok(()),
+    }
+}
+
+/// Said apart from the refusal, as another one, such as that of upstream's old release, may come first.
+pub fn warn_of_open_port(rollout: Option<&Rollout>, notes: &mut Notes) {
+    if rollout.is_some() && deployment::live_annotation(rollout, VERSION).is_none() {
+        notes.remark(format!(
+            "The upstream operator's pod still runs, and its port 8082 gives anyone in the cluster the admin API. It \
+             is replaced once this Server has a supported version, and {UPSTREAM_DATA}=rescued or discard."
+        ));
     }
 }

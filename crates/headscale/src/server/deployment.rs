@@ -3,6 +3,8 @@
 use super::{
     claim::{VERSION, bytes},
     names::Names,
+    policy,
+    release::Release,
 };
 use crate::{
     config::{ACME_PORT, Config, DATA_DIR, SERVER_PORT, SOCKET_DIR, Tls},
@@ -20,16 +22,17 @@ use kube::api::ObjectMeta;
 use operator_kit::{
     decode::InvalidField,
     names::digest,
-    pod::{decode_override, merge_override, restricted_container, restricted_pod},
+    pod::{Rollout, decode_override, merge_override, restricted_container, restricted_pod},
 };
 use std::collections::BTreeMap;
 
 pub const CONTAINER: &str = "headscale";
+pub const DATA_VOLUME: &str = "data";
 pub const OVERRIDE: &str = "spec.podTemplate";
 /// Pods with the same value of this label use the same claim.
 const CLAIM_LABEL: &str = "deckhand.dev/claim";
 const MOUNTS: [(&str, &str); 4] =
-    [("config", "/etc/headscale"), ("data", DATA_DIR), ("run", SOCKET_DIR), ("tmp", "/tmp")];
+    [("config", "/etc/headscale"), (DATA_VOLUME, DATA_DIR), ("run", SOCKET_DIR), ("tmp", "/tmp")];
 
 pub fn deployment(names: &Names, template: PodTemplateSpec) -> Deployment {
     let spec = DeploymentSpec {
@@ -44,8 +47,29 @@ pub fn deployment(names: &Names, template: PodTemplateSpec) -> Deployment {
 
 /// The claim on which a pod keeps the server's data, if it is on one.
 pub fn data_claim(pod: Option<&PodSpec>) -> Option<&str> {
-    let volume = pod?.volumes.iter().flatten().find(|volume| volume.name == "data")?;
+    let volume = pod?.volumes.iter().flatten().find(|volume| volume.name == DATA_VOLUME)?;
     Some(&volume.persistent_volume_claim.as_ref()?.claim_name)
+}
+
+pub fn live_template(rollout: Option<&Rollout>) -> Option<&PodTemplateSpec> {
+    Some(&rollout?.deployment.spec.as_ref()?.template)
+}
+
+pub fn live_annotation<'a>(rollout: Option<&'a Rollout>, name: &str) -> Option<&'a String> {
+    live_template(rollout)?.metadata.as_ref()?.annotations.as_ref()?.get(name)
+}
+
+pub fn live_release(rollout: Option<&Rollout>) -> Option<Release> {
+    let image = server_container(live_template(rollout)?)?.image.clone()?;
+    Some(Release { version: Version::parse(live_annotation(rollout, VERSION)?)?, image })
+}
+
+pub fn server_status(pod: &Pod) -> Option<&ContainerStatus> {
+    pod.status.as_ref()?.container_statuses.as_ref()?.iter().find(|container| container.name == CONTAINER)
+}
+
+pub fn annotate(pod: &mut PodTemplateSpec, name: &str, value: String) {
+    pod.metadata.get_or_insert_default().annotations.get_or_insert_default().insert(name.to_owned(), value);
 }
 
 pub fn overrides(spec: &ServerSpec) -> Result<PodTemplateSpec, InvalidField> {
@@ -73,9 +97,9 @@ pub fn server_container(pod: &PodTemplateSpec) -> Option<&Container> {
 pub fn pod(
     overrides: PodTemplateSpec,
     names: &Names,
-    version: &Version,
-    image: String,
+    release: &Release,
     config: &Config,
+    sidecar: Option<Container>,
 ) -> Result<PodTemplateSpec, InvalidField> {
     let claim_label = (CLAIM_LABEL.to_owned(), digest(&names.claim));
     let metadata = ObjectMeta {
@@ -83,7 +107,10 @@ pub fn pod(
         ..ObjectMeta::default()
     };
     let ours = PodSpec {
-        containers: vec![container(names, image, config, requests(&overrides))],
+        containers: [container(names, release.image.clone(), config, requests(&overrides))]
+            .into_iter()
+            .chain(sidecar)
+            .collect(),
         volumes: Some(volumes(names)),
         security_context: Some(restricted_pod()),
         automount_service_account_token: Some(false),
@@ -92,12 +119,34 @@ pub fn pod(
         ..PodSpec::default()
     };
     let mut template = PodTemplateSpec { metadata: Some(metadata), spec: Some(ours) };
+    if config.needs_policy {
+        refuse_ways_around_the_guard(&overrides)?;
+    }
     merge_override(OVERRIDE, &mut template, overrides)?;
 
-    let annotations = template.metadata.get_or_insert_default().annotations.get_or_insert_default();
-    annotations.insert(VERSION.to_owned(), version.to_string());
+    annotate(&mut template, VERSION, release.version.to_string());
+    if config.needs_policy {
+        annotate(&mut template, policy::GUARDED, "true".to_owned());
+    }
     keep_alone_on_claim(template.spec.get_or_insert_default(), claim_label);
     Ok(template)
+}
+
+/// The startup probe keeps only Services away from a server that has no policy yet.
+fn refuse_ways_around_the_guard(overrides: &PodTemplateSpec) -> Result<(), InvalidField> {
+    let server = server_container(overrides).cloned().unwrap_or_default();
+    let is_on_host =
+        |port: &ContainerPort| port.container_port == i32::from(SERVER_PORT) && port.host_port.is_some();
+    let probe = server.startup_probe.unwrap_or_default();
+    let has_own_probe = probe.exec.is_some() || probe.http_get.is_some() || probe.tcp_socket.is_some();
+    let ways = [
+        ("hostNetwork", overrides.spec.as_ref().is_some_and(|pod| pod.host_network == Some(true))),
+        ("containers[name=headscale].ports", server.ports.iter().flatten().any(is_on_host)),
+        ("containers[name=headscale].startupProbe", has_own_probe),
+    ];
+    let why = "with it, clients could reach the server before it has its policy; remove it, or use config.policy.path";
+    let open = ways.into_iter().find(|(_, is_open)| *is_open);
+    open.map_or(Ok(()), |(path, _)| Err(InvalidField::new(format!("{OVERRIDE}.spec.{path}"), why)))
 }
 
 /// `Recreate` covers only rollouts: a deleted or evicted pod is replaced while it is still stopping. All
@@ -164,7 +213,7 @@ fn container(
         volume_mounts: Some(MOUNTS.map(mount).into()),
         resources: Some(ResourceRequirements { requests: Some(requests), ..ResourceRequirements::default() }),
         // Migrations run before the server listens, and must not be cut short: they get an hour.
-        startup_probe: Some(probe(web, 1, 3600)),
+        startup_probe: Some(if config.needs_policy { policy_probe() } else { probe(web, 1, 3600) }),
         readiness_probe: Some(probe(web, 5, 3)),
         // /health pings the database, and a restart does not bring PostgreSQL back.
         liveness_probe: Some(probe(web.filter(|_| !config.uses_postgres), 10, 6)),
@@ -194,6 +243,11 @@ fn ports(config: &Config) -> Vec<ContainerPort> {
     all.into_iter().filter_map(port).collect()
 }
 
+fn policy_probe() -> Probe {
+    let exec = ExecAction { command: Some(policy::PROBE.map(str::to_owned).into()) };
+    Probe { exec: Some(exec), tcp_socket: None, ..probe(None, 2, 1800) }
+}
+
 /// Without a scheme it only connects.
 fn probe(scheme: Option<&str>, period: i32, failures: i32) -> Probe {
     let port = IntOrString::String("server".to_owned());
@@ -221,7 +275,7 @@ fn volumes(names: &Names) -> Vec<Volume> {
     let claim = PersistentVolumeClaimVolumeSource { claim_name: names.claim.clone(), read_only: None };
     vec![
         Volume { config_map: Some(config), ..named("config") },
-        Volume { persistent_volume_claim: Some(claim), ..named("data") },
+        Volume { persistent_volume_claim: Some(claim), ..named(DATA_VOLUME) },
         Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..named("run") },
         // SQLite sorts and rebuilds tables there.
         Volume { empty_dir: Some(EmptyDirVolumeSource::default()), ..named("tmp") },

@@ -1,6 +1,7 @@
 //! The Ingress: the user's own, completed with what the server needs.
 
-use super::{given, names::Names};
+use super::names::Names;
+use crate::spec::given;
 use crd_types::headscale::{IssuerKind, ServerSpec};
 use k8s_openapi::api::networking::v1::*;
 use kube::ResourceExt;
@@ -12,7 +13,7 @@ use serde_json::json;
 
 /// All that clients and browsers use in 0.23 to 0.29. An Ingress cannot deny a path, so listing the
 /// others is the only portable way to keep `/api` private.
-const CLIENT_PATHS: [&str; 13] = [
+pub const CLIENT_PATHS: [&str; 13] = [
     "/apple",
     "/auth",
     "/bootstrap-dns",
@@ -38,11 +39,13 @@ pub fn plan(
     if issuer.is_none() && spec.issuer_kind.is_some() {
         notes.ignore("spec.issuerKind", "spec.issuer is not set");
     }
-    if host.is_none() && spec.ingress.is_none() {
-        for (field, _) in
-            [("spec.issuer", issuer.is_some()), ("spec.exposeAdminAPI", expose_api)].iter().filter(|f| f.1)
-        {
-            notes.ignore(field, "without spec.host or spec.ingress there is no Ingress");
+    let has_route = spec.http_route.is_some();
+    if spec.ingress.is_none() && (host.is_none() || has_route) {
+        if issuer.is_some() {
+            notes.ignore("spec.issuer", "there is no Ingress");
+        }
+        if expose_api && !has_route {
+            notes.ignore("spec.exposeAdminAPI", "there is neither an Ingress nor an HTTPRoute");
         }
         return Ok(None);
     }

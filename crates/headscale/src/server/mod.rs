@@ -1,18 +1,31 @@
 //! The `Server` kind.
 
+mod admin_key;
+mod census;
 mod claim;
 mod config_files;
 mod consent;
 mod deployment;
+mod http_route;
 mod ingress;
 mod mounted;
 mod names;
 mod plan;
+mod policy;
+mod references;
 mod refusal;
 mod release;
 mod services;
+mod serving;
+mod sidecar;
+mod tailnet;
 #[cfg(test)]
 mod tests;
+mod upgrade;
+mod workload;
+
+pub use names::labels;
+pub use serving::Serving;
 
 use crd_types::headscale::{Server, ServerStatus};
 use k8s_openapi::api::{
@@ -21,18 +34,19 @@ use k8s_openapi::api::{
     networking::v1::Ingress,
 };
 use names::Names;
-use operator_kit::{Pass, Problem, Progress, Reconciler, Watch, metrics::Gauge, pod::Rollout};
+use operator_kit::{Cause, Pass, Problem, Progress, Reason, Reconciler, Watch, pod::Rollout};
+use plan::Planner;
 
-static INFO: Gauge =
-    Gauge { name: "deckhand_headscale_server_info", help: "1, with the release that a Server runs." };
-
-pub struct Servers;
+pub struct Servers {
+    /// Backups and the metrics sidecar run from it.
+    pub own_image: Option<String>,
+}
 
 impl Reconciler for Servers {
     type Object = Server;
     type Status = ServerStatus;
 
-    const UPSTREAM_FINALIZERS: &[&str] = &["headscale.barpilot.io/finalizer"];
+    const UPSTREAM_FINALIZERS: &[&str] = crate::UPSTREAM_FINALIZERS;
     const UPSTREAM_MANAGERS: &[&str] = &["manager"];
 
     fn watches() -> Vec<Watch> {
@@ -44,6 +58,7 @@ impl Reconciler for Servers {
             Watch::ours::<Pod>(),
             Watch::ours::<Service>(),
             Watch::ours::<Ingress>(),
+            Watch::ours::<http_route::HTTPRoute>().optional(),
         ]
     }
 
@@ -54,39 +69,41 @@ impl Reconciler for Servers {
         pass: &mut Pass,
     ) -> Result<Progress, Problem> {
         let names = Names::of(server)?;
-        let mut rollout = Rollout::observe(pass, &names.server).await?;
-        let found = claim::observe(pass, server, &names, status, rollout.as_ref()).await?;
+        let rollout = Rollout::observe(pass, &names.server).await?;
+        let mut found = claim::observe(pass, server, &names, status, rollout.as_ref()).await?;
+        consent::warn_of_open_port(rollout.as_ref(), &mut pass.notes);
+        let policy = policy::Wish::read(pass, &server.spec, &found, rollout.as_ref()).await;
+        // This comes first, so that the admin key does not lapse while the rest of the spec is refused.
+        let tended = tailnet::tend(pass, server, &names, status, rollout.as_ref(), policy.text()).await;
 
-        let mut plan = plan::plan(server, &names, &found.data, &mut pass.notes)?;
+        let planner = Planner {
+            server,
+            names: &names,
+            referenced: references::read(pass, &server.spec).await?,
+            policy: policy.usage()?,
+            own_image: self.own_image.as_deref(),
+        };
+        let course =
+            upgrade::steer(pass, &planner, &mut found, rollout.as_ref(), policy.text(), status).await?;
+        let plan = course.plan(&planner, &found.data, &mut pass.notes)?;
         consent::check(server, status, rollout.as_ref(), &plan, &found.data)?;
-        let files = plan.config_files()?;
-        pass.stamp(&mut plan.pod, &files).await?;
-        mounted::wait_for(pass, &plan.needed_keys).await?;
+        let applied = workload::apply(pass, plan, found, rollout, status).await?;
 
-        let claim = claim::ensure(pass, &plan, found).await?;
-        status.claim_name = Some(names.claim.clone());
-        if pass.apply([files, plan.workload()?].concat()).await? {
-            rollout = Rollout::observe(pass, &names.server).await?;
+        let tended = tended.and_then(|is_serving| policy.outcome(status).map(|()| is_serving));
+        if let Some(upgrading) = course.progress(pass, &applied, &tended, status).await? {
+            return Ok(upgrading);
         }
-        if plan.ingress.is_none() {
-            pass.remove::<Ingress>(&names.server).await?;
+        match (applied.progress, tended) {
+            // The pod may be waiting for its policy.
+            (Ok(Progress::Underway(_)), Err(problem)) => Err(problem),
+            (Ok(Progress::Ready(_)), Ok(false)) => {
+                Ok(Progress::Underway(Cause::new(Reason::RollingOut, "Waiting for the server to answer.")))
+            }
+            (Ok(Progress::Ready(message)), tended) => {
+                course.obstacle.map_or(Ok(()), Err)?;
+                tended.and(applied.route).map(|()| Progress::Ready(message))
+            }
+            (progress, _) => progress,
         }
-
-        let rollout = rollout.unwrap_or_default();
-        if rollout.is_complete() {
-            status.data_location = Some(plan.data_location());
-        }
-        status.deployment_name = Some(names.server.clone());
-        status.version = Some(plan.version.to_string());
-        status.url = Some(plan.config.url.clone());
-        status.grpc_address = plan.grpc_address();
-        pass.gauge(&INFO, &[("version", &plan.version.to_string())], 1.0);
-        let ready = format!("Headscale {} is running, with the URL {}.", plan.version, plan.config.url);
-        claim::explain_wait(&claim, rollout.progress(ready))
     }
-}
-
-/// Upstream's operator stores an empty string for a field that was left out.
-fn given(field: Option<&String>) -> Option<&str> {
-    field.map(|text| text.trim()).filter(|text| !text.is_empty())
 }

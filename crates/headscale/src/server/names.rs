@@ -1,13 +1,10 @@
-//! The names and labels of a Server's objects. All but the Secret's and the claim's are upstream's.
+//! The names and labels of a Server's objects. Those that upstream's operator has too are the same.
 
-use super::{given, refusal::Refusal};
+use super::refusal::Refusal;
+use crate::spec::{given, object_name};
 use crd_types::headscale::Server;
 use kube::{ResourceExt, api::ObjectMeta};
-use operator_kit::{
-    Problem,
-    decode::InvalidField,
-    names::{is_object_name, is_service_name},
-};
+use operator_kit::{Problem, decode::InvalidField, names::is_service_name};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]
@@ -18,6 +15,7 @@ pub struct Names {
     pub service: String,
     pub grpc_service: Option<String>,
     pub secret: String,
+    pub admin_secret: String,
     pub claim: String,
     pub claim_is_users: bool,
 }
@@ -36,32 +34,30 @@ impl Names {
         }
         let existing =
             server.spec.storage.as_ref().and_then(|storage| given(storage.existing_claim.as_ref()));
-        if existing.is_some_and(|name| !is_object_name(name)) {
-            return Err(
-                InvalidField::new("spec.storage.existingClaim", "expected the name of a claim").into()
-            );
-        }
+        let existing = existing.map(|name| object_name("spec.storage.existingClaim", name)).transpose()?;
+        let (secret, field) = (format!("{name}-config"), "spec.adminKey.secretName");
+        let admin_secret =
+            match server.spec.admin_key.as_ref().and_then(|key| given(key.secret_name.as_ref())) {
+                Some(taken) if taken == secret => {
+                    return Err(InvalidField::new(field, "the operator uses this name").into());
+                }
+                Some(chosen) => object_name(field, chosen)?.to_owned(),
+                None => format!("{name}-admin-key"),
+            };
         Ok(Self {
             namespace: server.namespace().unwrap_or_default(),
             service,
             grpc_service: grpc_service.map(str::to_owned),
-            secret: format!("{name}-config"),
+            secret,
+            admin_secret,
             claim: existing.map_or_else(|| format!("{name}-data"), str::to_owned),
             claim_is_users: existing.is_some(),
             server: name,
         })
     }
 
-    /// Also the Deployment's selector, which cannot be changed.
     pub fn labels(&self) -> BTreeMap<String, String> {
-        [
-            ("name", "headscale"),
-            ("instance", &self.server),
-            ("managed-by", "headscale-operator"),
-            ("component", "server"),
-        ]
-        .map(|(label, value)| (format!("app.kubernetes.io/{label}"), value.to_owned()))
-        .into()
+        labels(&self.server)
     }
 
     pub fn metadata(&self, name: &str) -> ObjectMeta {
@@ -71,4 +67,16 @@ impl Names {
     pub fn host_of(&self, service: &str) -> String {
         format!("{service}.{}.svc", self.namespace)
     }
+}
+
+/// Also the Deployment's selector, which cannot be changed.
+pub fn labels(server: &str) -> BTreeMap<String, String> {
+    [
+        ("name", "headscale"),
+        ("instance", server),
+        ("managed-by", "headscale-operator"),
+        ("component", "server"),
+    ]
+    .map(|(label, value)| (format!("app.kubernetes.io/{label}"), value.to_owned()))
+    .into()
 }

@@ -3,8 +3,12 @@
 use super::{
     claim::VERSION,
     consent::{DATA_LOCATION, UPSTREAM_DATA},
+    upgrade::{BACKED_UP, RETRY_AT},
 };
-use crate::version::{SUPPORTED_MINORS, Version};
+use crate::{
+    helper::IMAGE_VARIABLE,
+    version::{SUPPORTED_MINORS, Version},
+};
 use operator_kit::{Problem, names::OWNER};
 
 /// Each variant's name is the reason in the status.
@@ -37,10 +41,30 @@ pub enum Refusal {
     )]
     DowngradeRefused { ran: Version, wanted: Version },
     #[error(
-        "spec.version: Headscale upgrades one minor release at a time, and the data is at {ran}. Back up the \
-         claim, set {next}, and wait for Ready."
+        "The claim's annotation {VERSION} says that its data is of Headscale {0}. Upgrade it to 0.{oldest} by \
+         hand, and correct the annotation.", oldest = SUPPORTED_MINORS.start()
     )]
-    UpgradeTooFar { ran: Version, next: Version },
+    DataTooOld(Version),
+    #[error(
+        "The server stays at {ran}, as the operator cannot back up PostgreSQL, and so could not undo the step to \
+         {next}. Back it up, and annotate this Server with {BACKED_UP}={ran}."
+    )]
+    BackupNeeded { ran: Version, next: Version },
+    #[error(
+        "The step to {to} failed, and {from} runs again on the data as it was before. To try again, change the \
+         spec or the policy, or annotate this Server with a new {RETRY_AT}. {why}"
+    )]
+    UpgradeFailed { from: Version, to: Version, why: String },
+    #[error(
+        "The annotation {annotation} of the claim {claim} cannot be read, so the state of the database is not \
+         known. Restore a backup by hand, and remove the annotation."
+    )]
+    UpgradeUnreadable { claim: String, annotation: &'static str },
+    #[error(
+        "Backups and the metrics sidecar run from the operator's image. Give the operator its name in the \
+         variable {IMAGE_VARIABLE}, as the chart does."
+    )]
+    OwnImageUnknown,
     #[error(
         "The claim {0}, which held the database and keys, is gone. Restore it under that name. To start with \
          an empty tailnet instead, delete this Server and create it again."

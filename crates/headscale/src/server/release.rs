@@ -1,13 +1,32 @@
 //! Which Headscale release to run, and from which image.
 
-use super::{claim::Data, given, refusal::Refusal};
-use crate::version::{SUPPORTED_MINORS, Version};
+use super::{claim::Data, refusal::Refusal};
+use crate::{
+    spec::given,
+    version::{SUPPORTED_MINORS, Version},
+};
 use crd_types::headscale::ServerSpec;
 use operator_kit::{Notes, Problem, decode::InvalidField};
 
 const OFFICIAL_IMAGE: &str = "headscale/headscale";
 
-pub fn choose(spec: &ServerSpec, data: &Data, notes: &mut Notes) -> Result<(Version, String), Problem> {
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Release {
+    pub version: Version,
+    pub image: String,
+}
+
+impl Release {
+    /// Any release, from the repository of the spec's image.
+    pub fn like(spec: &ServerSpec, version: &Version) -> Self {
+        let image = given(spec.image.as_ref()).unwrap_or(OFFICIAL_IMAGE);
+        let last_part = image.rfind('/').map_or(0, |slash| slash + 1);
+        let end = image[last_part..].find([':', '@']).map_or(image.len(), |suffix| last_part + suffix);
+        Self { version: version.clone(), image: format!("{}:{version}", &image[..end]) }
+    }
+}
+
+pub fn choose(spec: &ServerSpec, data: &Data, notes: &mut Notes) -> Result<Release, Problem> {
     let image = given(spec.image.as_ref()).unwrap_or(OFFICIAL_IMAGE);
     let last_part = image.rsplit('/').next().unwrap_or_default();
     let is_complete = last_part.contains([':', '@']);
@@ -50,9 +69,8 @@ pub fn choose(spec: &ServerSpec, data: &Data, notes: &mut Notes) -> Result<(Vers
         (.., Data::None) => Version::newest(),
         (.., Data::Unknown) => return Err(Refusal::VersionUnknown.into()),
     };
-    check_step(&version, data)?;
-    let image = if is_complete { image.to_owned() } else { format!("{image}:{version}") };
-    Ok((version, image))
+    check(&version, data)?;
+    Ok(if is_complete { Release { version, image: image.to_owned() } } else { Release::like(spec, &version) })
 }
 
 fn is_floating(tag: &str) -> bool {
@@ -60,16 +78,14 @@ fn is_floating(tag: &str) -> bool {
 }
 
 /// Releases before 0.29 do not check this themselves, and damage the database instead.
-fn check_step(wanted: &Version, data: &Data) -> Result<(), Refusal> {
+fn check(wanted: &Version, data: &Data) -> Result<(), Refusal> {
     let minor = wanted.minor();
     match data {
         _ if minor < *SUPPORTED_MINORS.start() => Err(Refusal::VersionTooOld(wanted.clone())),
         _ if minor > *SUPPORTED_MINORS.end() => Err(Refusal::VersionTooNew(wanted.clone())),
+        Data::Used(ran) if ran.minor() < *SUPPORTED_MINORS.start() => Err(Refusal::DataTooOld(ran.clone())),
         Data::Used(ran) if minor < ran.minor() => {
             Err(Refusal::DowngradeRefused { ran: ran.clone(), wanted: wanted.clone() })
-        }
-        Data::Used(ran) if minor - ran.minor() > 1 => {
-            Err(Refusal::UpgradeTooFar { ran: ran.clone(), next: Version::newest_of(ran.minor() + 1) })
         }
         _ => Ok(()),
     }
@@ -80,7 +96,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_release_follows_the_spec_then_the_data_and_never_skips_or_goes_back() {
+    fn releases_on_the_way_come_from_the_same_repository() {
+        for image in
+            ["m:5000/a/hs", "m:5000/a/hs:v0.29.2", "m:5000/a/hs@sha256:ab", "m:5000/a/hs:0.29.2@sha256:ab"]
+        {
+            let spec = ServerSpec { image: Some(image.into()), ..ServerSpec::default() };
+            assert_eq!(Release::like(&spec, &Version::newest_of(28)).image, "m:5000/a/hs:0.28.0");
+        }
+    }
+
+    #[test]
+    fn the_release_follows_the_spec_then_the_data_and_never_goes_back() {
         let used = |version| Data::Used(Version::parse(version).unwrap());
         let unused = |version| Data::Unused(Version::parse(version).unwrap());
         for (version, image, data, expected) in [
@@ -93,8 +119,8 @@ mod tests {
             ("0.28", "mirror:5000/hs", Data::Unknown, "mirror:5000/hs:0.28.0"),
             ("", "hs:v0.28.0@sha256:ab", used("0.28.0"), "hs:v0.28.0@sha256:ab"),
             ("0.28.0", "hs@sha256:ab", Data::None, "hs@sha256:ab"),
-            ("0.29.2", "", used("0.27.1"), "UpgradeTooFar"),
-            ("", "hs:0.29.2", used("0.27.1"), "UpgradeTooFar"),
+            ("", "hs:0.29.2", used("0.27.1"), "hs:0.29.2"),
+            ("0.23.0", "", used("0.22.3"), "DataTooOld"),
             ("0.28.0", "", used("0.29.2"), "DowngradeRefused"),
             ("0.15.0", "", Data::None, "VersionTooOld"),
             ("0.30.0", "", Data::None, "VersionTooNew"),
@@ -111,7 +137,7 @@ mod tests {
                 ..ServerSpec::default()
             };
             let outcome = match choose(&spec, &data, &mut Notes::default()) {
-                Ok((_, image)) => image,
+                Ok(release) => release.image,
                 Err(Problem::Stalled(cause)) => cause.reason.to_owned(),
                 Err(other) => panic!("{other}"),
             };

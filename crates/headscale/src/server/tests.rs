@@ -1,4 +1,5 @@
-use super::{claim::Data, names::Names, plan};
+use super::{claim::Data, names::Names, plan::Planner, release};
+use crate::config::PolicyUse;
 use crd_types::headscale::Server;
 use operator_kit::{Notes, Problem};
 use serde_json::{Value, json};
@@ -8,12 +9,24 @@ fn planned(name: &str, spec: Value) -> Result<Value, Problem> {
     let server: Server =
         serde_json::from_value(json!({"metadata": {"name": name, "namespace": "team"}, "spec": spec}))?;
     let (names, mut notes) = (Names::of(&server)?, Notes::default());
-    let plan = plan::plan(&server, &names, &Data::None, &mut notes)?;
+    let policy = if server.spec.policy.is_some() { PolicyUse::Now } else { PolicyUse::Never };
+    let planner = Planner {
+        server: &server,
+        names: &names,
+        referenced: Vec::new(),
+        policy,
+        own_image: Some("operator:1"),
+    };
+    let plan =
+        planner.plan(&release::choose(&server.spec, &Data::None, &mut notes)?, &Data::None, &mut notes)?;
     let mut all = json!({"claim": plan.claim, "ignored": notes.ignored, "remarks": notes.remarks});
     (all["url"], all["grpcAddress"]) = (json!(plan.config.url), json!(plan.grpc_address()));
     for child in [plan.config_files()?, plan.workload()?].concat() {
         let child = json!(child.object());
         all[format!("{} {}", child["kind"], child["metadata"]["name"]).replace('"', "")] = child.clone();
+    }
+    if let Some(route) = plan.http_route {
+        all["HTTPRoute"] = json!(route);
     }
     Ok(all)
 }
@@ -68,6 +81,16 @@ fn every_field() {
                     "volumeMounts": [{"name": "derp", "mountPath": "/derp"}]}],
                 "volumes": [{"name": "derp", "configMap": {"name": "derp-map"}}]}},
         }),
+    );
+}
+
+#[test]
+fn a_guarded_server_behind_a_gateway() {
+    check_snapshot(
+        "a_guarded_server_behind_a_gateway",
+        json!({"host": "hs.example.com", "policy": {"inline": "{}"}, "metrics": {"enabled": true},
+            "httpRoute": {"parentRefs": [{"name": "edge", "namespace": "infra"}], "labels": {"a": "b"}},
+            "stunService": {"loadBalancerClass": "c"}, "config": {"derp": {"server": {"enabled": true}}}}),
     );
 }
 
@@ -190,6 +213,21 @@ fn what_cannot_work_names_its_field() {
         ("mesh", json!({"storage": {"size": "99999999999999999999999999Ei"}}), "spec.storage.size"),
         ("mesh", json!({"storage": {"existingClaim": "../x"}}), "spec.storage.existingClaim"),
         ("mesh", json!({"config": "log_level: info"}), "spec.config"),
+        ("mesh", json!({"adminKey": {"lifetime": "5m"}}), "spec.adminKey.lifetime"),
+        ("mesh", json!({"adminKey": {"secretName": "mesh-config"}}), "spec.adminKey.secretName"),
+        ("mesh", json!({"policy": {}, "config": {"policy": {"mode": "file"}}}), "spec.config.policy.mode"),
+        ("mesh", json!({"policy": {}, "config": {"acl_policy_path": "/a"}}), "spec.config.acl_policy_path"),
+        (
+            "mesh",
+            json!({"policy": {}, "podTemplate": {"spec": {"hostNetwork": true}}}),
+            "spec.podTemplate.spec.hostNetwork",
+        ),
+        (
+            "mesh",
+            json!({"metrics": {"enabled": true}, "grpcServiceName": "mesh-metrics"}),
+            "spec.grpcServiceName",
+        ),
+        (&"m".repeat(58), json!({"metrics": {"enabled": true}}), "spec.metrics.enabled"),
         (
             "mesh",
             json!({"config": {"acl_policy_path": "/etc/headscale/acl.json"}}),

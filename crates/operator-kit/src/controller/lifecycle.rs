@@ -78,7 +78,9 @@ async fn guarded<R: Reconciler>(
             |name: &&String| R::FINALIZER == Some(name) || R::UPSTREAM_FINALIZERS.contains(&name.as_str());
         let (ours, others): (Vec<_>, Vec<_>) = finalizers.iter().partition(is_ours);
         if !ours.is_empty() {
-            if R::FINALIZER.is_some() && !orphan? {
+            // We have made nothing for an object that never decoded.
+            let was_reconciled = ours.iter().any(|name| R::FINALIZER == Some(name));
+            if R::FINALIZER.is_some() && (was_reconciled || decoded.is_ok()) && !orphan? {
                 reconciler.clean_up(&decoded?, pass).await?;
             }
             set_finalizers(objects, object, json!(others)).await?;
@@ -154,9 +156,11 @@ async fn conclude(
         Verdict::Problem(Problem::Stalled(_)) => {
             METRICS.terminal_errors.with_label_values(&[kind.controller()]).inc();
             METRICS.errors.with_label_values(&[kind.controller()]).inc();
-            Next::OnChange
+            pass.due.map_or(Next::OnChange, Next::Within)
         }
-        Verdict::Progress(_) | Verdict::Problem(Problem::Waiting(_)) => Next::Resync,
+        Verdict::Progress(_) | Verdict::Problem(Problem::Waiting(_)) => {
+            pass.due.map_or(Next::Resync, Next::Within)
+        }
         Verdict::Problem(Problem::Failed(_) | Problem::Raced(_)) => Next::Retry,
     };
     if let Some(record) = kind.ledger.lock().objects.get_mut(&Key::of(&object.metadata)) {
@@ -185,6 +189,7 @@ fn no_answer() -> Problem {
 fn count(controller: &str, next: Next, took: Duration) {
     let result = match next {
         Next::OnChange | Next::Resync => "success",
+        Next::Within(_) => "requeue_after",
         Next::Retry => {
             METRICS.errors.with_label_values(&[controller]).inc();
             "error"

@@ -24,6 +24,8 @@ const BACKOFF: ExponentialBuilder = ExponentialBuilder::new()
 pub(crate) enum Next {
     OnChange,
     Resync,
+    /// After this long, or at the resync if that is sooner.
+    Within(Duration),
     Retry,
 }
 
@@ -102,10 +104,12 @@ impl Queue {
         if next != Next::Retry {
             self.backoffs.remove(&key);
         }
+        // Objects that were made together should not resync together for ever.
+        let resync = self.resync.mul_f64(1.0 - fastrand::f64() / 10.0);
         let delay = match next {
             Next::OnChange => None,
-            // Objects that were made together should not resync together for ever.
-            Next::Resync => Some(self.resync.mul_f64(1.0 - fastrand::f64() / 10.0)),
+            Next::Resync => Some(resync),
+            Next::Within(limit) => Some(limit.min(resync)),
             Next::Retry => {
                 self.retries.inc();
                 self.backoffs.entry(key.clone()).or_insert_with(|| BACKOFF.build()).next()
@@ -187,6 +191,8 @@ mod tests {
         }
         assert!((30.0..60.1).contains(&delay_after(Next::Retry).await));
         assert!((540.0..600.1).contains(&delay_after(Next::Resync).await));
+        assert!((5.0..5.1).contains(&delay_after(Next::Within(Duration::from_secs(5))).await));
+        assert!(delay_after(Next::Within(Duration::from_secs(9999))).await < 600.1);
         assert!(delay_after(Next::Retry).await < 0.6);
     }
 

@@ -144,6 +144,12 @@ impl<'a> Watches<'a> {
             Trouble::Broken { code: Some(400), why } if source.watch.is_none() => {
                 anyhow::bail!("--selector is not a label selector: {why}")
             }
+            // The watch keeps trying, and wakes every object once the kind is there.
+            Trouble::Broken { code: Some(404), .. }
+                if source.watch.is_some_and(|i| self.kind.watches[i].is_optional) =>
+            {
+                self.shared.readiness.working(&source.title);
+            }
             Trouble::Broken { code, why } => {
                 let why = if code == Some(404) { "its CRD is not installed".to_owned() } else { why };
                 self.shared.readiness.failing(&source.title, why);
@@ -154,12 +160,13 @@ impl<'a> Watches<'a> {
     }
 }
 
-/// Leaves out the status, so that reporting a failure does not defeat the backoff.
+/// Leaves out the status and the record, so that a failing pass does not defeat the backoff.
 fn trigger(meta: &ObjectMeta) -> String {
+    let annotations = meta.annotations.iter().flatten().filter(|(name, _)| *name != names::RECORD);
     names::digest(&(
         meta.generation,
         &meta.labels,
-        &meta.annotations,
+        annotations.collect::<Vec<_>>(),
         &meta.finalizers,
         &meta.deletion_timestamp,
     ))

@@ -55,10 +55,8 @@ impl Pass {
             let Some(write) = self.inspect(target, child).await? else { continue };
             // A running pod must not be left with the files of a successor that will be refused.
             if child.is_pod_input() && write.object.metadata.uid.is_some() && !rehearsed {
-                for (target, child) in rest.clone().filter(|(_, child)| child.makes_pods()) {
-                    if let Some(write) = self.inspect(target, child).await? {
-                        self.send(target, &write, PatchParams::apply(self.kind.operator).dry_run()).await?;
-                    }
+                for (_, child) in rest.clone().filter(|(_, child)| child.makes_pods()) {
+                    self.rehearse(child).await?;
                 }
                 rehearsed = true;
             }
@@ -67,12 +65,47 @@ impl Pass {
         }
         let unwanted: Vec<_> = {
             let ledger = self.kind.ledger.lock();
-            ledger.owned(&self.key).into_iter().filter(|target| !wanted.contains(target)).cloned().collect()
+            let is_wanted = |target: &Target| wanted.contains(target) || self.spared.contains(target);
+            ledger.owned(&self.key).into_iter().filter(|target| !is_wanted(target)).cloned().collect()
         };
         for target in unwanted {
             wrote |= self.prune(&target).await?;
         }
         Ok(wrote)
+    }
+
+    /// Keeps [`Pass::apply`] from pruning a child that is made by [`Pass::put`], or cannot be planned now.
+    pub fn spare<K: Namespaced>(&mut self, name: &str) -> Result<(), Problem> {
+        self.spared.push(self.target(&ApiResource::erase::<K>(&()), name)?);
+        Ok(())
+    }
+
+    /// Reads a child whose content cannot be planned, such as a Secret with a generated key.
+    pub async fn child<K: Namespaced>(&self, name: &str) -> Result<Option<K>, Problem> {
+        match self.get::<K>(name).await? {
+            Some(stranger) if !self.is_ours(stranger.meta()) => {
+                Err(self.name_taken(&self.target(&ApiResource::erase::<K>(&()), name)?))
+            }
+            found => Ok(found),
+        }
+    }
+
+    /// Applies one child, and prunes nothing.
+    pub async fn put(&self, child: &Child) -> Result<(), Problem> {
+        let target = self.target(&child.resource, &child.object.name_any())?;
+        match self.inspect(&target, child).await? {
+            Some(write) => self.commit(&target, write).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Finds out whether a child would be admitted, before something is done that depends on that.
+    pub async fn rehearse(&self, child: &Child) -> Result<(), Problem> {
+        let target = self.target(&child.resource, &child.object.name_any())?;
+        if let Some(write) = self.inspect(&target, child).await? {
+            self.send(&target, &write, PatchParams::apply(self.kind.operator).dry_run()).await?;
+        }
+        Ok(())
     }
 
     /// Deletes a child that [`Pass::apply`] cannot know of, as an upstream operator made it.
@@ -86,9 +119,7 @@ impl Pass {
         let mut live = self.metadata(&target).await?;
         if live.is_none() {
             self.remember(&target, None);
-            if let Some(write) = self.inspect(&target, child).await? {
-                self.commit(&target, write).await?;
-            }
+            self.put(child).await?;
             live = self.metadata(&target).await?;
         }
         let message = format!("{} was deleted as soon as it was made.", self.title(&target));

@@ -3,7 +3,7 @@
 //! They are marked, so that they are watched and found again, but never owned, replaced or pruned.
 
 use super::{Namespaced, Pass};
-use crate::Problem;
+use crate::{Problem, names};
 use kube::{
     ResourceExt,
     api::{ApiResource, Patch, PatchParams, PostParams},
@@ -28,10 +28,9 @@ impl Pass {
     /// Marks `live` as ours and applies a merge patch to it, provided that it is still as it was read.
     pub async fn amend<K: Namespaced>(&self, live: &K, mut patch: Value) -> Result<K, Problem> {
         let target = self.target(&ApiResource::erase::<K>(&()), &live.name_any())?;
-        let mut meta = serde_json::from_value::<Option<_>>(patch["metadata"].take())?.unwrap_or_default();
-        self.mark(&mut meta);
-        meta.resource_version = live.resource_version();
-        patch["metadata"] = json!(meta);
+        patch["metadata"]["labels"][names::OWNER_KIND] = json!(self.kind.label());
+        patch["metadata"]["annotations"][names::OWNER] = json!(self.key.name);
+        patch["metadata"]["resourceVersion"] = json!(live.resource_version());
         let params =
             PatchParams { field_manager: Some(self.kind.operator.to_owned()), ..PatchParams::default() };
         let patched = self.typed().patch(&target.name, &params, &Patch::Merge(patch)).await;

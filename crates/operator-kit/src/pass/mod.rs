@@ -4,6 +4,7 @@ mod children;
 mod fields;
 mod kept;
 mod ownership;
+mod record;
 
 pub use children::Child;
 
@@ -21,7 +22,7 @@ use kube::{
     core::Selector,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use std::{fmt::Debug, sync::Arc};
+use std::{fmt::Debug, sync::Arc, time::Duration};
 
 /// Shorter values occur in ordinary words, and masking them there would give them away.
 const SHORTEST_CONCEALED: usize = 6;
@@ -45,11 +46,15 @@ impl<K> Namespaced for K where
 pub struct Pass {
     pub notes: Notes,
     pub(crate) gauges: Vec<Reading>,
+    pub(crate) due: Option<Duration>,
     kind: Arc<Kind>,
     client: Client,
     key: Key,
     owner: OwnerReference,
     credentials: Vec<String>,
+    /// Children that [`Pass::apply`] leaves alone.
+    spared: Vec<Target>,
+    record: Option<String>,
 }
 
 impl Pass {
@@ -64,8 +69,9 @@ impl Pass {
             controller: Some(true),
             block_owner_deletion: Some(true),
         };
-        let (notes, gauges, credentials) = Default::default();
-        Self { notes, gauges, kind, client, key, owner, credentials }
+        let (notes, gauges, due, credentials, spared) = Default::default();
+        let record = object.annotations().get(names::RECORD).cloned();
+        Self { notes, gauges, due, kind, client, key, owner, credentials, spared, record }
     }
 
     /// Reads an object afresh. A later change to it wakes this one, if its kind's watch covers it.
@@ -79,6 +85,12 @@ impl Pass {
         found
             .map(|list| list.items)
             .map_err(|error| Problem::from_api(&format!("list {}", K::plural(&())), &error))
+    }
+
+    /// Asks for another pass, for what no watch can tell: the clock, or an outside service. It holds for
+    /// a stalled object too.
+    pub fn again_within(&mut self, limit: Duration) {
+        self.due = Some(self.due.map_or(limit, |due| due.min(limit)));
     }
 
     /// Masks a credential wherever a message of this pass would quote it.
@@ -95,7 +107,8 @@ impl Pass {
         self.gauges.push(Reading { gauge, labels, value });
     }
 
-    pub(crate) fn redact(&self, message: &str) -> String {
+    /// For a message that is stored elsewhere than in the conditions.
+    pub fn redact(&self, message: &str) -> String {
         self.credentials
             .iter()
             .fold(message.to_owned(), |message, credential| message.replace(credential, "***"))
@@ -129,10 +142,16 @@ impl Pass {
     }
 
     fn refusal(&self, verb: &str, target: &Target, error: &kube::Error) -> Problem {
+        let watch = &self.kind.watches[target.watch];
+        if watch.is_optional && matches!(error, kube::Error::Api(status) if status.is_not_found()) {
+            let ApiResource { api_version, kind, .. } = &watch.resource;
+            let message = format!("The cluster has no kind {kind} in {api_version}. Install its CRD.");
+            return Problem::waiting(Reason::KindNotInstalled, message);
+        }
         Problem::from_api(&format!("{verb} {}", self.title(target)), error)
     }
 
-    fn typed<K: Namespaced>(&self) -> Api<K> {
+    pub(crate) fn typed<K: Namespaced>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.key.namespace)
     }
 

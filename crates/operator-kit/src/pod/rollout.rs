@@ -16,7 +16,6 @@ const RECENT: SignedDuration = SignedDuration::from_mins(5);
 #[derive(Clone, Debug, Default)]
 pub struct Rollout {
     pub deployment: Deployment,
-    /// Read only while the rollout is not complete.
     pub pods: Vec<Pod>,
 }
 
@@ -28,7 +27,7 @@ impl Rollout {
         let Some(deployment) = found else { return Ok(None) };
         let mut rollout = Self { deployment, pods: Vec::new() };
         let labels = rollout.deployment.spec.as_ref().and_then(|spec| spec.selector.match_labels.clone());
-        if let Some(labels) = labels.filter(|_| !rollout.is_complete()) {
+        if let Some(labels) = labels {
             rollout.pods = pass.list(&Selector::from_iter(labels)).await?;
         }
         Ok(Some(rollout))

@@ -1,17 +1,13 @@
-//! Stands in for Headscale 0.23 to 0.29 where the real program cannot be had.
-//!
-//! It refuses the configurations that the release in `STAND_IN_RELEASE` refuses, keeps its keys and
-//! users where that does, and answers the same unauthenticated routes. It serves no Tailscale client, and
-//! exits if asked for TLS, PostgreSQL or anything that would call out. It shares no code with the operator.
+//! The stand-in as a program. It refuses the configurations that the release in `STAND_IN_RELEASE` refuses,
+//! and keeps its data where that does. It exits if asked for TLS, PostgreSQL or anything that would call out.
 
 mod config;
 mod serve;
 mod store;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow};
 use config::Config;
-use std::{os::unix::net::UnixStream, process::ExitCode};
-use store::Database;
+use std::{io::Write, os::unix::net::UnixStream, process::ExitCode};
 
 fn main() -> ExitCode {
     match run() {
@@ -26,18 +22,13 @@ fn main() -> ExitCode {
 fn run() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     let config = Config::load()?;
-    let connect = || {
-        UnixStream::connect(config.socket()).context("could not connect to the server's socket")?;
-        Database::read(&config)
-    };
-    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["serve"] => return serve::serve(&config),
-        ["users", "create", name] => {
-            connect()?.create_user(name)?;
-            println!("User created");
-        }
-        ["users", "list", "-o", "json"] => println!("{:#}", connect()?.users()),
-        _ => bail!("the stand-in does not have this command"),
+    if arguments == ["serve"] {
+        return serve::serve(&config);
     }
+    let mut socket =
+        UnixStream::connect(config.socket()).context("could not connect to the server's socket")?;
+    writeln!(socket, "{}", serde_json::json!(arguments))?;
+    let answer: Result<String, String> = serde_json::from_reader(socket)?;
+    println!("{}", answer.map_err(|error| anyhow!(error))?);
     Ok(())
 }

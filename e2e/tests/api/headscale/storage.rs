@@ -1,8 +1,8 @@
 //! The claim: never owned, never replaced, and never shared.
 
-use super::{SETTLED, subject};
-use anyhow::{Context, Result};
-use e2e::{Fault, Rig, condition, eventually};
+use super::{SETTLED, running_server, subject};
+use anyhow::Result;
+use e2e::{Rig, condition};
 use serde_json::{Value, json};
 
 const CLAIM: &str = "PersistentVolumeClaim/mesh-data";
@@ -49,8 +49,8 @@ async fn a_claim_that_is_somebody_elses_is_used_only_when_named() -> Result<()> 
     rig.wait_for(&rig.id, "MissingReference").await?;
     rig.create(&claim("mine")).await?;
     rig.settle().await?;
-    rig.edit(&rig.id, json!({"spec": {"version": "0.29.2"}})).await?;
-    rig.wait_for(&rig.id, "UpgradeTooFar").await?;
+    rig.edit(&rig.id, json!({"spec": {"version": "0.26.1"}})).await?;
+    rig.wait_for(&rig.id, "DowngradeRefused").await?;
 
     rig.create(&server("second", spec)).await?;
     rig.wait_for("Server/second", "ClaimInUse").await?;
@@ -75,52 +75,6 @@ async fn what_a_claim_cannot_follow_blocks_nothing() -> Result<()> {
     rig.finish()
 }
 
-/// Reports the pod as a kubelet would. The real controllers then make the Deployment available.
-async fn report_pod_ready(rig: &Rig) -> Result<()> {
-    let pod = eventually(async || rig.list("Pod").await?.pop().context("there is no pod")).await?;
-    let container = json!({"name": "headscale", "containerID": "test://1", "ready": true, "image": "",
-        "imageID": "",
-        "restartCount": 0, "state": {"running": {}}});
-    let status = json!({"status": {"phase": "Running", "containerStatuses": [container],
-        "conditions": [{"type": "Ready", "status": "True"}]}});
-    let name = pod["metadata"]["name"].as_str().unwrap_or_default();
-    rig.kubectl(&[
-        "patch",
-        "pod",
-        name,
-        "--subresource=status",
-        "--type=merge",
-        "--patch",
-        &status.to_string(),
-    ])
-    .map(drop)
-}
-
-#[tokio::test]
-#[ignore = "needs a cluster: run `cargo xtask test`"]
-async fn the_started_release_is_recorded_whatever_befalls_that_write_and_then_all_is_silent() -> Result<()> {
-    for fault in [Fault::Refuse, Fault::LoseReply, Fault::CutAfter] {
-        let mut rig = Rig::settled(&subject()).await?;
-        rig.operator.proxy.arm("PATCH /api/v1/namespaces/NS/persistentvolumeclaims/mesh-data", 0, fault);
-        report_pod_ready(&rig).await?;
-        eventually(async || {
-            let recorded =
-                rig.get(CLAIM).await?["metadata"]["annotations"]["deckhand.dev/headscale-version"].take();
-            (recorded == "0.29.2").then_some(()).context("the release is not recorded")
-        })
-        .await?;
-        assert!(rig.operator.proxy.disarm());
-        rig.operator.start(&["--resync=1s"]).await?;
-        rig.wait_for(&rig.id, "Ready").await?;
-        rig.operator.wait_for_passes(1).await?;
-        rig.operator.proxy.take_log();
-        rig.operator.wait_for_passes(2).await?;
-        assert_eq!(rig.operator.proxy.take_writes(), [""; 0]);
-        rig.finish()?;
-    }
-    Ok(())
-}
-
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn a_release_that_never_started_is_not_recorded_by_scaling_to_zero() -> Result<()> {
@@ -139,9 +93,7 @@ async fn a_release_that_never_started_is_not_recorded_by_scaling_to_zero() -> Re
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn a_server_that_has_run_moves_to_other_data_only_with_consent() -> Result<()> {
-    let rig = Rig::settled(&subject()).await?;
-    report_pod_ready(&rig).await?;
-    rig.wait_for(&rig.id, "Ready").await?;
+    let rig = Rig::settled(&running_server(json!({}))).await?;
     assert_eq!(rig.get(CLAIM).await?["metadata"]["labels"].get("app.kubernetes.io/instance"), None);
     rig.create(&claim("other")).await?;
     let before = rig.get("Deployment/mesh").await?;

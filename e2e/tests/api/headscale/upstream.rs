@@ -60,7 +60,8 @@ async fn a_pod_with_the_only_copy_of_the_data_is_left_alone_until_the_user_conse
     let mut rig = Rig::idle(&subject).await?;
     rig.create_upstreams().await?;
     rig.operator.start(&[]).await?;
-    rig.wait_for(&rig.id, "VersionTooOld").await?;
+    let stalled = rig.wait_for(&rig.id, "VersionTooOld").await?;
+    assert!(e2e::condition(&stalled, "Remarks")["message"].to_string().contains("port 8082"));
     rig.edit(&rig.id, json!({"spec": {"version": "", "host": null}})).await?;
     rig.wait_for(&rig.id, "DataNotOnClaim").await?;
     // There is no claim that the data could have been rescued to.
@@ -95,6 +96,6 @@ async fn rescued_data_is_used_at_the_release_that_the_user_names() -> Result<()>
     let volumes = rig.get("Deployment/mesh").await?["spec"]["template"]["spec"]["volumes"].take();
     assert_eq!(volumes[1], json!({"name": "data", "persistentVolumeClaim": {"claimName": "rescue"}}));
     rig.edit(&rig.id, json!({"spec": {"version": "0.29.2"}})).await?;
-    rig.wait_for(&rig.id, "UpgradeTooFar").await?;
+    assert_eq!(rig.wait_for(&rig.id, SETTLED).await?["status"]["version"], "0.23.0");
     rig.finish()
 }

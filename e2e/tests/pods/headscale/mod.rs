@@ -1,7 +1,9 @@
 mod data;
 mod operator;
+mod real;
 mod releases;
 mod trouble;
+mod upgrades;
 
 use anyhow::{Context, Result};
 use e2e::{World, eventually};
@@ -59,4 +61,45 @@ async fn populate(world: &World) -> Result<(Value, Vec<Value>)> {
     let identity = identity(world).await?;
     assert_eq!(identity.1, ["alice"]);
     Ok(identity)
+}
+
+/// Applies the user `alice` and her key `join`, which is in the Secret of that name once this returns.
+async fn user_and_key(world: &World) -> Result<String> {
+    world.create(&json!({"kind": "User", "metadata": {"name": "alice"}, "spec": {"server": "mesh"}})).await?;
+    let spec = json!({"namespace": "alice", "reusable": true, "ephemeral": false, "duration": ""});
+    world.create(&json!({"kind": "PreAuthKey", "metadata": {"name": "join"}, "spec": spec})).await?;
+    world.wait_for("PreAuthKey/join", "Ready").await?;
+    world.secret("join", "authkey").await
+}
+
+fn policy(source: &str, destination: &str) -> Value {
+    let rule = json!({"action": "accept", "src": [source], "dst": [destination]});
+    json!({"inline": format!("// Who may.\r\n{{\"acls\": [{rule},],}} // The end.")})
+}
+
+/// Runs a program of the image in a pod of its own, for `kubectl exec`.
+async fn start_pod(world: &World, name: &str, mut container: Value) -> Result<()> {
+    container["name"] = json!(name);
+    container["volumeMounts"] = json!([{"name": "tmp", "mountPath": "/tmp"}]);
+    container["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
+    let spec = json!({"containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}], "terminationGracePeriodSeconds": 0});
+    world.create(&json!({"kind": "Pod", "metadata": {"name": name}, "spec": spec})).await.map(drop)
+}
+
+async fn start_client(world: &World) -> Result<()> {
+    start_pod(world, "client", json!({"image": "busybox:1.37.0", "command": ["busybox", "sleep", "600"]}))
+        .await?;
+    eventually(async || from_client(world, &["true"])).await.map(drop)
+}
+
+fn from_client(world: &World, command: &[&str]) -> Result<String> {
+    world.kubectl(&[&["exec", "client", "--", "busybox", "timeout", "5", "busybox"], command].concat())
+}
+
+/// As a web UI would call it.
+fn call_api(world: &World, key: &str, path: &str) -> Result<Value> {
+    let (header, url) =
+        (format!("--header=Authorization: Bearer {key}"), format!("http://mesh-grpc/api/v1/{path}"));
+    Ok(serde_json::from_str(&from_client(world, &["wget", "-qO-", &header, &url])?)?)
 }

@@ -1,6 +1,6 @@
 //! Every supported release boots from old keys and from today's, and moves only in safe steps.
 
-use super::{MESH, identity, populate, ready_pod, running, server};
+use super::{MESH, identity, policy, populate, ready_pod, running, server};
 use anyhow::Result;
 use e2e::World;
 use serde_json::{Value, json};
@@ -34,16 +34,33 @@ fn todays_keys() -> Value {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
-async fn every_release_boots_from_todays_keys() -> Result<()> {
+async fn every_release_boots_from_todays_keys_and_takes_a_policy_a_user_and_a_key() -> Result<()> {
     let world = World::new().await?;
     let name = |release: &str| format!("v{}", release.replace('.', "-"));
     for release in RELEASES {
-        let spec = json!({"version": release, "host": "hs.example.com", "config": todays_keys()});
-        world.create(&server(&name(release), spec)).await?;
+        let (name, policy) = (name(release), policy("*", "*:22"));
+        let spec =
+            json!({"version": release, "host": "hs.example.com", "config": todays_keys(), "policy": policy});
+        world.create(&server(&name, spec)).await?;
+        for (kind, spec) in
+            [("User", json!({"server": name})), ("PreAuthKey", json!({"namespace": name, "tags": ["tag:a"]}))]
+        {
+            world.create(&json!({"kind": kind, "metadata": {"name": name}, "spec": spec})).await?;
+        }
     }
     for name in RELEASES.map(name) {
-        world.wait_for(&format!("Server/{name}"), "Ready").await?;
+        let [server, user, key] = ["Server", "User", "PreAuthKey"].map(|kind| format!("{kind}/{name}"));
+        world.wait_for(&server, "Ready").await?;
         assert!(world.fetch(&format!("{name}-grpc:server"), "/health").await?.contains("pass"));
+        assert_eq!(world.wait_for(&key, "Ready").await?["status"]["id"], "1");
+        world.delete(&key).await?;
+        world.wait_gone(&key).await?;
+        world.delete(&user).await?;
+        if name == "v0-28-0" {
+            world.wait_for(&user, "DeletionUnsafe").await?;
+        } else {
+            world.wait_gone(&user).await?;
+        }
     }
     world.finish().await
 }
@@ -53,10 +70,9 @@ async fn every_release_boots_from_todays_keys() -> Result<()> {
 async fn one_config_of_old_keys_climbs_from_the_oldest_release_to_the_newest() -> Result<()> {
     let world = running(json!({"version": RELEASES[0], "config": old_keys()})).await?;
     let before = populate(&world).await?;
-    for release in &RELEASES[1..] {
-        world.edit(MESH, json!({"spec": {"version": release}})).await?;
-        assert_eq!(world.wait_for(MESH, "Ready").await?["status"]["version"], *release);
-    }
+    world.edit(MESH, json!({"spec": {"version": RELEASES[6]}})).await?;
+    let climbed = e2e::within(3 * e2e::PATIENCE, async || world.wait_for(MESH, "Ready").await).await?;
+    assert_eq!(climbed["status"]["version"], RELEASES[6]);
     assert_eq!(identity(&world).await?, before);
     world.finish().await
 }
@@ -66,12 +82,9 @@ async fn one_config_of_old_keys_climbs_from_the_oldest_release_to_the_newest() -
 async fn a_refused_version_leaves_the_pod_untouched() -> Result<()> {
     let world = running(json!({"version": "0.27.1"})).await?;
     let pod = ready_pod(&world).await?;
-    for (version, reason) in [
-        ("0.29.2", "UpgradeTooFar"),
-        ("0.26.1", "DowngradeRefused"),
-        ("0.15.0", "VersionTooOld"),
-        ("0.27.1", "Ready"),
-    ] {
+    for (version, reason) in
+        [("0.26.1", "DowngradeRefused"), ("0.15.0", "VersionTooOld"), ("0.27.1", "Ready")]
+    {
         world.edit(MESH, json!({"spec": {"version": version}})).await?;
         world.wait_for(MESH, reason).await?;
     }

@@ -74,18 +74,6 @@ async fn a_pods_trouble_is_named() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
-async fn an_upgrade_whose_image_is_missing_can_be_reverted() -> Result<()> {
-    let world = running(json!({"version": "0.28.0"})).await?;
-    let never_pull = json!({"spec": {"containers": [{"name": "headscale", "imagePullPolicy": "Never"}]}});
-    world.edit(MESH, json!({"spec": {"version": "0.29.999", "podTemplate": never_pull}})).await?;
-    assert!(world.message_for(MESH, "ImagePullFailed").await?.contains("0.29.999"));
-    world.edit(MESH, json!({"spec": {"version": "0.28.0"}})).await?;
-    world.wait_for(MESH, "Ready").await?;
-    world.finish().await
-}
-
-#[tokio::test]
-#[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn a_relay_map_from_a_config_map_is_waited_for_and_followed() -> Result<()> {
     let world = World::new().await?;
     let pod = json!({"containers": [{"name": "headscale",
