@@ -16,7 +16,8 @@ use std::collections::BTreeMap;
 macro_rules! shared_checks {
     ($subject:expr) => {
         $crate::shared_checks!($subject;
-            edited_equals_created, a_bad_edit_then_its_revert_recovers, children_are_repaired, converged_is_silent,
+            edited_equals_created, a_bad_edit_then_its_revert_recovers, children_are_repaired,
+                converged_is_silent,
             upstreams_objects_are_adopted, restored_objects_find_their_data, strangers_objects_are_left_alone,
             deleting_the_namespace_finishes, credentials_appear_in_no_output, the_fault_sweep_passes);
     };

@@ -99,7 +99,8 @@ fn status(spec: &Value, state: &PodState) -> Value {
         spec[list].as_array().into_iter().flatten().enumerate().map(describe).collect()
     };
     let serves = is_ready && spec["readinessGates"].is_null();
-    json!({"phase": "Running", "initContainerStatuses": statuses("initContainers"), "containerStatuses": statuses("containers"),
+    json!({"phase": "Running", "initContainerStatuses": statuses("initContainers"),
+        "containerStatuses": statuses("containers"),
         "conditions": [{"type": "Ready", "status": if serves { "True" } else { "False" }}]})
 }
 

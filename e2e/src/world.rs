@@ -199,6 +199,12 @@ impl World {
         kubectl(&[&["--namespace", &self.namespace], arguments].concat(), "")
     }
 
+    /// Runs commands from the docs, with `kubectl` aimed at this namespace unless they name another.
+    pub fn shell(&self, commands: &str) -> Result<String> {
+        let kubectl = format!("kubectl() {{ \"$DECKHAND_TEST_KUBECTL\" -n {} \"$@\"; }}", self.namespace);
+        cluster::output(std::process::Command::new("sh").args(["-ec", &format!("{kubectl}\n{commands}")]), "")
+    }
+
     async fn fetch_in(&self, namespace: &str, service: &str, path: &str) -> Result<String> {
         let url = format!("/api/v1/namespaces/{namespace}/services/{service}/proxy{path}");
         eventually(async || Ok(self.client.request_text(http::Request::get(&url).body(Vec::new())?).await?))

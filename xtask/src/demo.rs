@@ -10,8 +10,9 @@ use crate::{
 use anyhow::Result;
 use std::time::Duration;
 
-const SHOWN_METRICS: [&str; 4] =
-    ["deckhand_", "controller_runtime_reconcile_total", "leader_election_", "process_resident_memory_bytes"];
+const SHOWN_METRICS: [&str; 3] = ["deckhand_", "leader_election_", "process_resident_memory_bytes"];
+/// There are dozens of series of these.
+const HIDDEN_METRICS: &str = "deckhand_outside_";
 
 pub fn run(operators: &[&Operator], keep: bool, options: &ClusterOptions) -> Result<()> {
     let mut installation = Installation::start(DEMO, operators, options)?;
@@ -49,7 +50,9 @@ fn show(installation: &Installation, operator: &Operator) -> Result<()> {
     step("Some of the operator's metrics");
     let metrics = fetch(&format!("{}:metrics", operator.package()), "/metrics")?;
     let shown = metrics.lines().filter(|line| SHOWN_METRICS.iter().any(|name| line.starts_with(name)));
-    shown.filter(|line| !line.ends_with(" 0")).for_each(|line| println!("{line}"));
+    shown
+        .filter(|line| !line.ends_with(" 0") && !line.starts_with(HIDDEN_METRICS))
+        .for_each(|line| println!("{line}"));
     println!();
     Ok(())
 }

@@ -171,7 +171,7 @@ spec:
                 nullable: true
                 type: string
               used:
-                description: Whether a machine has joined with it.
+                description: Whether a machine has joined with it. Headscale may not mark a reusable key so.
                 nullable: true
                 type: boolean
             type: object

@@ -29,7 +29,13 @@ pub enum Trouble {
 impl From<api::Error> for Problem {
     fn from(error: api::Error) -> Self {
         let reason = match error {
-            api::Error::Unreachable(_) | api::Error::Unauthorized => Trouble::ServerUnreachable,
+            api::Error::Unreachable(_) => Trouble::ServerUnreachable,
+            api::Error::Unauthorized => {
+                return Self::failed(
+                    Trouble::ServerNotReady,
+                    format!("{error}; the Server's status says more."),
+                );
+            }
             _ => Trouble::HeadscaleError,
         };
         Self::failed(reason, format!("{error}."))
@@ -99,10 +105,9 @@ pub fn credential(pass: &mut Pass, secret: &Secret, entry: &str) -> Option<Crede
 }
 
 /// Adds the way out to the message of a clean-up that cannot finish.
-pub fn or_orphan(mut problem: Problem) -> Problem {
-    let advice = operator_kit::names::DELETION_POLICY;
-    let message = &mut problem.cause_mut().message;
-    *message +=
-        &format!(" To let this object go and leave Headscale as it is, annotate it with {advice}=orphan.");
-    problem
+pub fn or_orphan(problem: Problem) -> Problem {
+    let policy = operator_kit::names::DELETION_POLICY;
+    problem.with_advice(&format!(
+        "To let this object go and leave Headscale as it is, annotate it with {policy}=orphan."
+    ))
 }

@@ -68,6 +68,7 @@ pub enum Reason {
     ClaimUnbound,
     PodBlocked,
     PodUnreachable,
+    CommandFailed,
 }
 
 impl Problem {
@@ -83,9 +84,13 @@ impl Problem {
         Self::Failed(Cause::new(reason, message))
     }
 
-    pub fn cause_mut(&mut self) -> &mut Cause {
-        let (Self::Stalled(cause) | Self::Waiting(cause) | Self::Failed(cause) | Self::Raced(cause)) = self;
-        cause
+    /// Adds a sentence to the message.
+    #[must_use]
+    pub fn with_advice(mut self, advice: &str) -> Self {
+        let (Self::Stalled(cause) | Self::Waiting(cause) | Self::Failed(cause) | Self::Raced(cause)) =
+            &mut self;
+        cause.message = format!("{} {advice}", cause.message).trim_end().to_owned();
+        self
     }
 
     /// Sorts an error of the Kubernetes API. `action` completes "Could not …".

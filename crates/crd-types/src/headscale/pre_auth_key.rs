@@ -62,7 +62,7 @@ pub struct PreAuthKeyStatus {
     pub key: Option<String>,
     /// The Secret that holds the key under `authkey`.
     pub secret_name: Option<String>,
-    /// Whether a machine has joined with it.
+    /// Whether a machine has joined with it. Headscale may not mark a reusable key so.
     pub used: Option<bool>,
     /// Whether it has run out, or was revoked.
     pub expired: Option<bool>,

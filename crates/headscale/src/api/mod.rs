@@ -18,6 +18,8 @@ use serde::{
 use serde_json::{Value, json};
 use std::time::Instant;
 
+pub const NO_POLICY: &str = "acl policy not found";
+
 type Result<T> = std::result::Result<T, Error>;
 
 pub struct Client {
@@ -104,7 +106,7 @@ impl Client {
 
     pub async fn policy(&mut self) -> Result<Option<String>> {
         match self.get("get_policy", "policy").await {
-            Err(error) if error.says(&["acl policy not found"]) => Ok(None),
+            Err(error) if error.says(&[NO_POLICY]) => Ok(None),
             other => other.map(Some),
         }
     }

@@ -19,6 +19,9 @@ use settings::Settings;
 use std::{collections::BTreeMap, net::SocketAddr};
 use values::Type;
 
+/// A server with its certificate in a file shows that whatever name is asked for.
+pub const ANY_TLS_NAME: &str = "localhost";
+
 /// What the rest of the spec has to say about the configuration.
 #[derive(Clone, Copy, Debug)]
 pub struct Context<'a> {
@@ -110,7 +113,7 @@ pub fn render(config: &Value, context: Context, notes: &mut Notes) -> Result<Con
         url: settings.text("server_url").unwrap_or_default().to_owned(),
         tls: tls(&settings),
         tls_name: (tls(&settings) != Tls::None)
-            .then(|| settings.text("tls_letsencrypt_hostname").unwrap_or("localhost").to_owned()),
+            .then(|| settings.text("tls_letsencrypt_hostname").unwrap_or(ANY_TLS_NAME).to_owned()),
         uses_postgres: settings.text("database.type") == Some("postgres"),
         noise_key_path: settings.text("noise.private_key_path").unwrap_or_default().to_owned(),
         needs_policy: context.policy != PolicyUse::Never && settings.text("policy.mode") == Some("database"),

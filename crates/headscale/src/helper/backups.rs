@@ -4,6 +4,7 @@
 
 use anyhow::{Context, Result, ensure};
 use std::{
+    collections::HashSet,
     fs::{self, File},
     io::ErrorKind,
     path::{Path, PathBuf},
@@ -26,6 +27,8 @@ pub fn take(data: &Path, name: &str, keep: usize) -> Result<()> {
             DATABASE[0]
         );
         unless_missing(fs::remove_dir_all(&unfinished))?;
+        // This comes first, as old backups may be what fills the volume.
+        prune(data, name, keep)?;
         fs::create_dir_all(&unfinished).context("could not make a folder for the backup")?;
         // What is left of a copy that did not fit must not keep the server from writing.
         copy(&files, data, &unfinished).inspect_err(|_| drop(fs::remove_dir_all(&unfinished)))?;
@@ -33,14 +36,23 @@ pub fn take(data: &Path, name: &str, keep: usize) -> Result<()> {
         sync(&data.join("backups"))?;
         sync(data)?;
     }
-    let names = list(data)?;
-    let is_of_this_upgrade = |other: &&String| started(other) == started(name);
-    let room = keep.saturating_sub(names.iter().filter(is_of_this_upgrade).count());
-    for old in names.iter().rev().filter(|other| !is_of_this_upgrade(other)).skip(room) {
-        // Renamed first, so that half a backup never bears a backup's name.
-        unless_missing(fs::remove_dir_all(&unfinished))?;
-        fs::rename(folder(data, old)?, &unfinished)?;
-        fs::remove_dir_all(&unfinished).with_context(|| format!("could not prune {old}"))?;
+    Ok(())
+}
+
+/// Leaves room for `name`. An older backup of a release is from an attempt that failed, and counts for nothing.
+fn prune(data: &Path, name: &str, keep: usize) -> Result<()> {
+    let (mut names, mut releases) = (list(data)?, HashSet::from([release(name)]));
+    names.retain(|other| other != name);
+    let (ours, others): (Vec<_>, Vec<_>) =
+        names.iter().rev().partition(|other| started(other) == started(name));
+    releases.extend(ours.iter().map(|name| release(name)));
+    for old in others {
+        if releases.len() >= keep || !releases.insert(release(old)) {
+            // Renamed first, so that half a backup never bears a backup's name.
+            let doomed = data.join("backups").join(UNFINISHED);
+            fs::rename(folder(data, old)?, &doomed)?;
+            fs::remove_dir_all(&doomed).with_context(|| format!("could not prune {old}"))?;
+        }
     }
     Ok(())
 }
@@ -55,7 +67,8 @@ pub fn restore(data: &Path, name: &str, once: bool) -> Result<()> {
     files.retain(|file| DATABASE.contains(&&**file));
     // Removing comes first, as a full volume may be why the migration failed.
     for file in DATABASE.into_iter().chain([INDEX]) {
-        unless_missing(fs::remove_file(data.join(file)))?;
+        unless_missing(fs::remove_file(data.join(file)))
+            .with_context(|| format!("could not remove {file}"))?;
     }
     copy(&files, &backup, data)?;
     File::create(backup.join(RESTORED))?;
@@ -74,6 +87,10 @@ fn started(name: &str) -> Option<&str> {
     let (time, release) = name.split_once('-')?;
     let is_time = k8s_openapi::jiff::fmt::strtime::parse("%Y%m%dT%H%M%SZ", time).is_ok();
     (is_time && crate::version::Version::parse(release).is_some()).then_some(time)
+}
+
+fn release(name: &str) -> Option<&str> {
+    Some(name.split_once('-')?.1)
 }
 
 fn folder(data: &Path, name: &str) -> Result<PathBuf> {
@@ -168,6 +185,7 @@ mod tests {
         };
         assert_eq!(take_all(&[(1, "0.23.0"), (2, "0.24.3"), (3, "0.25.1")]), ["0.24.3", "0.25.1"]);
         assert_eq!(take_all(&[(4, "0.26.1"), (4, "0.27.1"), (4, "0.28.0")]), ["0.26.1", "0.27.1", "0.28.0"]);
+        assert_eq!(take_all(&[(5, "0.28.0"), (6, "0.28.0"), (7, "0.28.0")]), ["0.27.1", "0.28.0"]);
         assert!(data.join("backups/my-copy").exists());
     }
 }

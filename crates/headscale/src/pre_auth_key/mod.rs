@@ -22,7 +22,7 @@ static EXPIRY: Gauge = Gauge {
     name: "deckhand_headscale_pre_auth_key_expiry_timestamp_seconds",
     help: "When a pre-auth key expires. A single-use key has none once it is used.",
 };
-/// How often an unused key is looked at. Each look lists all of its user's keys, so many are polled slower.
+/// How often a single-use key is looked at. Each look lists all of its user's keys, so many are polled slower.
 const USE_POLL: Duration = Duration::from_secs(30);
 const USE_POLL_PER_KEY: Duration = Duration::from_secs(1);
 
@@ -51,10 +51,16 @@ impl Reconciler for PreAuthKeys {
         let mut keyring = Keyring::open(pass, &terms.user).await?;
         let found = pass.child::<Secret>(&terms.secret_name).await?;
         let held = found.as_ref().and_then(|found| credential(pass, found, secret::AUTH_KEY));
-        let sealed = found
-            .zip(held.clone())
-            .filter(|(found, key)| secret::is_sealed(found, &terms, key))
-            .map(|(_, key)| key);
+        let is_sealed = |terms: &&String| {
+            found.as_ref().zip(held.as_ref()).is_some_and(|(found, key)| secret::is_sealed(found, terms, key))
+        };
+        let sealed_for = [&terms.digest].into_iter().chain(&status.terms).find(is_sealed).cloned();
+        if let Some((key, sealed_for)) = held.as_ref().zip(sealed_for.as_ref())
+            && keyring.record.recover(key, sealed_for, &keyring.listed, Timestamp::now())
+        {
+            pass.set_record(&keyring.record).await?;
+        }
+        let sealed = held.clone().filter(|_| sealed_for.as_ref() == Some(&terms.digest));
 
         let next = standing::decide(&terms, sealed.as_ref(), &keyring.listed, status, Timestamp::now());
         // The key that was delivered last stays valid until its successor is in the Secret.
@@ -173,7 +179,7 @@ fn watch_over(pass: &mut Pass, terms: &Terms, status: &PreAuthKeyStatus, keys_li
     if let Some(expiration) = expiration.filter(|_| terms.options.reusable || !is_used) {
         pass.gauge(&EXPIRY, &[], expiration.as_second() as f64);
     }
-    if !is_used && status.expired != Some(true) {
+    if !terms.options.reusable && !is_used && status.expired != Some(true) {
         pass.again_within(USE_POLL.max(USE_POLL_PER_KEY.saturating_mul(keys_listed as u32)));
     }
     let next_event = terms.renewal(expiration).or(expiration.filter(|_| status.expired != Some(true)));

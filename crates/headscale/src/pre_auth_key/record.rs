@@ -41,6 +41,17 @@ impl Record {
         expires
     }
 
+    /// Takes in the key of our own Secret, as `kubectl replace` drops the record. Returns whether it was
+    /// missing.
+    pub fn recover(&mut self, held: &Credential, terms: &str, listed: &[PreAuthKey], now: Timestamp) -> bool {
+        let is_missing = |key: &&PreAuthKey| {
+            key.key.prefix() == held.prefix() && !key.is_spent(now) && self.position(key).is_none()
+        };
+        let expires = listed.iter().find(is_missing).and_then(|key| key.expiration);
+        self.keys.extend(expires.map(|expires| Requested { expires, terms: terms.to_owned() }));
+        expires.is_some()
+    }
+
     pub fn has_lapsed(&self, now: Timestamp) -> bool {
         self.keys.iter().all(|entry| entry.expires <= now)
     }

@@ -13,18 +13,18 @@ const SEAL: &str = "deckhand.dev/headscale-key-seal";
 pub fn plan(terms: &Terms, key: &Credential) -> Result<Child, Problem> {
     let metadata = ObjectMeta {
         name: Some(terms.secret_name.clone()),
-        annotations: Some([(SEAL.to_owned(), seal(terms, key))].into()),
+        annotations: Some([(SEAL.to_owned(), seal(&terms.digest, key))].into()),
         ..ObjectMeta::default()
     };
     let data = [(AUTH_KEY.to_owned(), ByteString(key.reveal().into()))];
     Child::new(&Secret { metadata, data: Some(data.into()), ..Secret::default() })
 }
 
-/// Whether the Secret's key is whole, and was issued on today's terms.
-pub fn is_sealed(secret: &Secret, terms: &Terms, key: &Credential) -> bool {
+/// Whether the Secret's key is whole, and was issued on the terms of this digest.
+pub fn is_sealed(secret: &Secret, terms: &str, key: &Credential) -> bool {
     secret.annotations().get(SEAL) == Some(&seal(terms, key))
 }
 
-fn seal(terms: &Terms, key: &Credential) -> String {
-    digest(&(key.reveal(), &terms.digest))
+fn seal(terms: &str, key: &Credential) -> String {
+    digest(&(key.reveal(), terms))
 }

@@ -98,7 +98,8 @@ mod tests {
             (&renewing, false, 49, [Next::Keep, Next::Issue, Next::Issue]),
             (&renewing, true, 50, [Next::Issue, Next::Issue, Next::Issue]),
         ] {
-            let key = json!({"id": "1", "key": "k", "reusable": terms.options.reusable, "used": used, "expiration": at(60)});
+            let key = json!({"id": "1", "key": "k", "reusable": terms.options.reusable, "used": used,
+                "expiration": at(60)});
             let (listed, held) = ([serde_json::from_value(key).unwrap()], Credential::new("k"));
             let mut status = PreAuthKeyStatus::default();
             describe(&listed[0], terms, &mut status, at(0));

@@ -16,7 +16,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::Time,
     jiff::{SignedDuration, Timestamp},
 };
-use operator_kit::{Child, Pass, Problem, decode::InvalidField, metrics::Gauge};
+use operator_kit::{Child, Pass, Problem, Reason, decode::InvalidField, metrics::Gauge};
 
 static EXPIRY: Gauge = Gauge {
     name: "deckhand_headscale_admin_key_expiry_timestamp_seconds",
@@ -27,6 +27,11 @@ const SIGNATURE_NANOS: i128 = 41_732_051_000;
 /// The command cannot set an exact expiry, so its key only serves to ask for the real one. If a crash
 /// leaves it behind, nobody has it, and it runs out.
 const BOOTSTRAP: [&str; 7] = ["headscale", "apikeys", "create", "--expiration", "2m", "--output", "json"];
+
+#[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
+enum Incident {
+    DatabaseReplaced,
+}
 
 pub fn lifetime(spec: &ServerSpec) -> Result<SignedDuration, InvalidField> {
     let text = spec.admin_key.as_ref().and_then(|key| key.lifetime.as_ref());
@@ -67,6 +72,18 @@ pub async fn ensure(
         Some(listed) => listed,
         None => client.api_keys().await?,
     };
+    let is_forgotten = |last: &&AdminKeyStatus| {
+        let start = last.prefix.trim_end_matches('*');
+        temporary.is_some() && !listed.iter().any(|entry| entry.start() == start)
+    };
+    if let Some(last) = status.admin_key.as_ref().filter(is_forgotten) {
+        let message = format!(
+            "The database no longer has the admin key {}. Unless somebody deleted that key, the database was \
+             lost or replaced: users and keys are made again, but nodes are not.",
+            last.prefix
+        );
+        pass.warn(Incident::DatabaseReplaced, &message).await;
+    }
     for entry in listed {
         if let Some(expiration) = entry.expiration.filter(|_| entry.is(&key)) {
             pass.gauge(&EXPIRY, &[], expiration.as_second() as f64);
@@ -82,7 +99,14 @@ pub async fn ensure(
 }
 
 async fn bootstrap(pass: &mut Pass, pod: &Serving) -> Result<Credential, Problem> {
-    let printed = pass.exec(&pod.name, CONTAINER, &BOOTSTRAP).await?;
+    let advice = "If the database is at fault, mend it; if it was emptied, restart the server's pod.";
+    let printed =
+        pass.exec(&pod.name, CONTAINER, &BOOTSTRAP, None).await.map_err(|problem| match problem {
+            Problem::Failed(cause) if cause.is(Reason::CommandFailed) => {
+                Problem::Failed(cause).with_advice(advice)
+            }
+            other => other,
+        })?;
     let key: Credential = serde_json::from_str(&printed).map_err(|_| {
         Problem::failed(Trouble::HeadscaleError, "`headscale apikeys create` printed no key.")
     })?;

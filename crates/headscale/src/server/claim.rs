@@ -69,7 +69,7 @@ pub async fn observe(
 
     let annotated = |claim: &PersistentVolumeClaim, key| Version::parse(claim.annotations().get(key)?);
     let recorded = annotated(&claim, VERSION);
-    let started = rollout.and_then(|rollout| started_version(rollout, &name));
+    let started = rollout.and_then(|rollout| started_version(rollout, &name, recorded.as_ref()));
     if let Some(started) = started
         && recorded
             .as_ref()
@@ -88,10 +88,28 @@ pub async fn observe(
 
 /// A release counts from when its container starts, as it migrates the database before it is ready. But
 /// what the pods of an upgrade do counts only once their step is done.
-fn started_version(rollout: &Rollout, claim: &str) -> Option<Version> {
+fn started_version(rollout: &Rollout, claim: &str, recorded: Option<&Version>) -> Option<Version> {
     let has_started =
         |pod: &&Pod| deployment::server_status(pod).is_some_and(|server| server.container_id.is_some());
-    let pods = rollout.pods.iter().filter(has_started).map(|pod| (Some(&pod.metadata), pod.spec.as_ref()));
+    // An evicted pod lingers through later upgrades, and must not take the record back to its patch.
+    let is_news = |pod: &&Pod| {
+        let has_ended =
+            matches!(pod.status.as_ref().and_then(|s| s.phase.as_deref()), Some("Failed" | "Succeeded"));
+        let minor = pod
+            .annotations()
+            .get(VERSION)
+            .and_then(|text| Version::parse(text))
+            .map(|version| version.minor());
+        // Nor must the pod of a Deployment that was deleted to restore a backup.
+        let is_of_this_deployment = pod.creation_timestamp() >= rollout.deployment.creation_timestamp();
+        is_of_this_deployment && (!has_ended || minor > recorded.map(Version::minor))
+    };
+    let pods = rollout
+        .pods
+        .iter()
+        .filter(has_started)
+        .filter(is_news)
+        .map(|pod| (Some(&pod.metadata), pod.spec.as_ref()));
     let template = rollout
         .deployment
         .spec
@@ -170,7 +188,8 @@ async fn follow_storage(
 ) -> Result<(), Problem> {
     let spec = claim.spec.clone().unwrap_or_default();
     if storage.storage_class_name.is_some() && storage.storage_class_name != spec.storage_class_name {
-        let why = "a claim's class cannot change; if it holds nothing yet, delete it and the Server and start again";
+        let why = "a claim's class cannot change; if it holds nothing yet, delete it and the \
+         Server and start again";
         pass.notes.ignore("spec.storage.storageClassName", why);
     }
     let requested = spec.resources.and_then(|resources| resources.requests?.remove("storage"));

@@ -6,6 +6,7 @@ use super::{
     plan::Plan,
     refusal::Refusal,
 };
+use crate::version::SUPPORTED_MINORS;
 use crd_types::headscale::{Server, ServerStatus};
 use kube::ResourceExt;
 use operator_kit::{Notes, pod::Rollout};
@@ -32,6 +33,11 @@ pub fn check(
             Some("rescued") if *data != Data::None => {}
             _ => return Err(Refusal::DataNotOnClaim),
         }
+        // A later release would migrate it wrongly, and lose the nodes.
+        let is_upstreams = !is_ours && *data == Data::Unknown && said(UPSTREAM_DATA) != Some("discard");
+        if is_upstreams && plan.version.minor() != *SUPPORTED_MINORS.start() {
+            return Err(Refusal::RescueSkipsReleases);
+        }
     }
     let to = plan.data_location();
     match status.data_location.clone() {
@@ -46,8 +52,9 @@ pub fn check(
 pub fn warn_of_open_port(rollout: Option<&Rollout>, notes: &mut Notes) {
     if rollout.is_some() && deployment::live_annotation(rollout, VERSION).is_none() {
         notes.remark(format!(
-            "The upstream operator's pod still runs, and its port 8082 gives anyone in the cluster the admin API. It \
-             is replaced once this Server has a supported version, and {UPSTREAM_DATA}=rescued or discard."
+            "The upstream operator's pod still runs, and its port 8082 gives anyone in the cluster the admin \
+             API. It is replaced once you say {UPSTREAM_DATA}=rescued, with version 0.23.0, or discard; see \
+             \"Moving from upstream\" in the manual."
         ));
     }
 }

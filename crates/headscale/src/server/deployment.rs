@@ -144,7 +144,8 @@ fn refuse_ways_around_the_guard(overrides: &PodTemplateSpec) -> Result<(), Inval
         ("containers[name=headscale].ports", server.ports.iter().flatten().any(is_on_host)),
         ("containers[name=headscale].startupProbe", has_own_probe),
     ];
-    let why = "with it, clients could reach the server before it has its policy; remove it, or use config.policy.path";
+    let why = "with it, clients could reach the server before it has its policy; remove it, or \
+     use config.policy.path";
     let open = ways.into_iter().find(|(_, is_open)| *is_open);
     open.map_or(Ok(()), |(path, _)| Err(InvalidField::new(format!("{OVERRIDE}.spec.{path}"), why)))
 }

@@ -76,18 +76,24 @@ impl Reconciler for Servers {
         // This comes first, so that the admin key does not lapse while the rest of the spec is refused.
         let tended = tailnet::tend(pass, server, &names, status, rollout.as_ref(), policy.text()).await;
 
-        let planner = Planner {
-            server,
-            names: &names,
-            referenced: references::read(pass, &server.spec).await?,
-            policy: policy.usage()?,
-            own_image: self.own_image.as_deref(),
+        let is_down = upgrade::has_stopped_the_server(rollout.as_ref());
+        let run = async {
+            let (referenced, own_image) =
+                (references::read(pass, &server.spec).await?, self.own_image.as_deref());
+            let planner = Planner { server, names: &names, referenced, policy: policy.usage()?, own_image };
+            let course =
+                upgrade::steer(pass, &planner, &mut found, rollout.as_ref(), policy.text(), status).await?;
+            let plan = course.plan(&planner, &found.data, &mut pass.notes)?;
+            consent::check(server, status, rollout.as_ref(), &plan, &found.data)?;
+            Ok((course, workload::apply(pass, plan, found, rollout, status).await?))
         };
-        let course =
-            upgrade::steer(pass, &planner, &mut found, rollout.as_ref(), policy.text(), status).await?;
-        let plan = course.plan(&planner, &found.data, &mut pass.notes)?;
-        consent::check(server, status, rollout.as_ref(), &plan, &found.data)?;
-        let applied = workload::apply(pass, plan, found, rollout, status).await?;
+        let (course, applied) = run.await.map_err(|problem: Problem| {
+            problem.with_advice(if is_down {
+                "Meanwhile the server is down, in the middle of an upgrade."
+            } else {
+                ""
+            })
+        })?;
 
         let tended = tended.and_then(|is_serving| policy.outcome(status).map(|()| is_serving));
         if let Some(upgrading) = course.progress(pass, &applied, &tended, status).await? {

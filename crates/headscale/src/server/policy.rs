@@ -3,9 +3,14 @@
 //! Headscale allows all traffic while it has none. So the pod's startup probe asks for the policy, and no
 //! Service leads to the pod before the operator has stored one. Later starts do not need the operator.
 
-use super::{census::Census, claim::Found, deployment};
+use super::{
+    Serving,
+    census::Census,
+    claim::Found,
+    deployment::{self, CONTAINER},
+};
 use crate::{
-    api::{Client, Error},
+    api::{Client, Error, NO_POLICY},
     config::PolicyUse,
     spec::object_name,
 };
@@ -26,7 +31,7 @@ pub const PROBE: [&str; 3] = ["headscale", "policy", "get"];
 const COMPLAINTS: [&str; 3] = ["setting policy", "loading ACL policy", "verifying "];
 
 #[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
-enum Trouble {
+pub enum Trouble {
     PolicyRefused,
     PolicyMissing,
 }
@@ -78,7 +83,8 @@ async fn text(pass: &Pass, policy: &Policy) -> Result<String, Problem> {
             let (name, key) = (object_name(&format!("{field}.name"), &source.name)?, source.key.trim());
             let found = pass.get::<ConfigMap>(name).await?.and_then(|map| map.data?.remove(key));
             let message = format!(
-                "{field}: there is no text under the key {key} in ConfigMap {name}. The last policy stays."
+                "{field}: ConfigMap {name} does not exist, or has no text under the key {key}. The server's \
+                 policy is left as it is."
             );
             (field, found.ok_or_else(|| Problem::waiting(Reason::MissingReference, message))?)
         }
@@ -86,15 +92,29 @@ async fn text(pass: &Pass, policy: &Policy) -> Result<String, Problem> {
             return Err(InvalidField::new("spec.policy", "expected one of inline and configMapKeyRef").into());
         }
     };
-    // Headscale takes an empty one for none, and allows all traffic from its next start.
-    let why = "the policy is empty; to allow all traffic, write a rule that does";
-    Ok(tidy(&text).ok_or_else(|| InvalidField::new(field, why))?)
+    let text = tidy(&text);
+    if lacks_rules(&text) {
+        let why = "the policy has neither acls nor grants, which Headscale takes for allowing everything. \
+            To allow all traffic, write a rule that does; to allow none, write \"acls\": []";
+        return Err(InvalidField::new(field, why).into());
+    }
+    Ok(text)
 }
 
 /// Headscale refuses a byte order mark, and a last comment that no line break ends.
-fn tidy(text: &str) -> Option<String> {
-    let text = text.trim_start_matches('\u{feff}').trim_end();
-    (!text.is_empty()).then(|| text.replace("\r\n", "\n") + "\n")
+fn tidy(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').trim_end().replace("\r\n", "\n") + "\n"
+}
+
+/// What does not parse is left for Headscale to refuse in its own words. It would store an empty text.
+fn lacks_rules(text: &str) -> bool {
+    let Ok(policy) = serde_json_lenient::from_str::<serde_json::Value>(text) else {
+        return text.trim().is_empty();
+    };
+    let is_rule_list = |(name, value): (&String, &serde_json::Value)| {
+        ["acls", "grants"].contains(&&*name.to_lowercase()) && !value.is_null()
+    };
+    !policy.as_object().into_iter().flatten().any(is_rule_list)
 }
 
 pub async fn ensure(
@@ -105,12 +125,7 @@ pub async fn ensure(
     status: &mut ServerStatus,
 ) -> Result<(), Problem> {
     let stored = client.policy().await?;
-    let Some(wanted) = wanted else {
-        let message = "The server has had a policy, and its database holds none, so it serves nobody. Set spec.policy; \
-            to allow all traffic, write a rule that does.";
-        let is_missing = stored.is_none() && server.spec.policy.is_none();
-        return if is_missing { Err(Problem::stalled(Trouble::PolicyMissing, message)) } else { Ok(()) };
-    };
+    let Some(wanted) = wanted else { return if stored.is_some() { Ok(()) } else { Err(missing()) } };
     // Each attempt adds a row to the database, so a refusal stands until something that it depends on changes.
     let attempt = digest(&(wanted, &client.version, census, server.annotations().get(RECONCILE_AT)));
     if stored.as_deref() == Some(wanted) {
@@ -119,11 +134,39 @@ pub async fn ensure(
         let complaint = store(client, wanted, stored.as_deref()).await?;
         status.refused_policy = complaint.map(|message| RefusedPolicy { message, attempt });
     }
-    let Some(refused) = &status.refused_policy else { return Ok(()) };
-    let effect =
-        if stored.is_some() { "the last one stays in force" } else { "serves nobody until it has one" };
-    let message = format!("Headscale refuses the policy, and {effect}: {}", refused.message);
-    Err(Problem::stalled(Trouble::PolicyRefused, message))
+    status.refused_policy.as_ref().map_or(Ok(()), |refused| Err(refusal(stored.is_some(), &refused.message)))
+}
+
+/// For a server that gets its certificate by ACME: its API cannot be reached before the challenge has come
+/// through the Service, and so before it has a policy.
+pub async fn seed(pass: &Pass, pod: &Serving, wanted: Option<&str>) -> Result<(), Problem> {
+    match pass.exec(&pod.name, CONTAINER, &PROBE, None).await {
+        Err(problem) if problem.to_string().contains(NO_POLICY) => {}
+        Err(Problem::Failed(cause)) if cause.is(Reason::Forbidden) => return Err(Problem::Failed(cause)),
+        // It has one, or is still starting.
+        _ => return Ok(()),
+    }
+    let Some(wanted) = wanted else { return Err(missing()) };
+    match pass
+        .exec(&pod.name, CONTAINER, &["headscale", "policy", "set", "--file=/dev/stdin"], Some(wanted))
+        .await
+    {
+        Err(problem) if COMPLAINTS.iter().any(|complaint| problem.to_string().contains(complaint)) => {
+            Err(refusal(false, &problem.to_string()))
+        }
+        other => other.map(drop),
+    }
+}
+
+fn missing() -> Problem {
+    let message = "The server's database holds no policy, so it serves nobody. Set spec.policy, or mend what \
+        it refers to; to allow all traffic, write a rule that does.";
+    Problem::stalled(Trouble::PolicyMissing, message)
+}
+
+fn refusal(has_earlier: bool, words: &str) -> Problem {
+    let effect = if has_earlier { "the last one stays in force" } else { "serves nobody until it has one" };
+    Problem::stalled(Trouble::PolicyRefused, format!("Headscale refuses the policy, and {effect}: {words}"))
 }
 
 /// Returns Headscale's complaint, if it has one.
@@ -155,8 +198,19 @@ mod tests {
     #[test]
     fn a_policy_is_the_same_however_its_editor_saved_it() {
         for saved in ["{\n} // end\n", "{\n} // end", "\u{feff}{\r\n} // end\r\n\r\n"] {
-            assert_eq!(tidy(saved).unwrap(), "{\n} // end\n");
+            assert_eq!(tidy(saved), "{\n} // end\n");
         }
-        assert_eq!(tidy("\u{feff} \r\n"), None);
+    }
+
+    #[test]
+    fn allowing_everything_must_be_written_out() {
+        for open in
+            ["\u{feff} \r\n", "{}", "null", "{\"acls\": null}", "/* \"acls\": [] */ {\"groups\": {},} // x"]
+        {
+            assert!(lacks_rules(&tidy(open)), "{open}");
+        }
+        for other in ["{\"ACLs\": [],}", "{\"grants\": []}", "{,"] {
+            assert!(!lacks_rules(&tidy(other)), "{other}");
+        }
     }
 }

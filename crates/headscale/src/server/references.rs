@@ -16,7 +16,7 @@ pub async fn read(pass: &mut Pass, spec: &ServerSpec) -> Result<Vec<Referenced>,
         let Some(source) = source else { continue };
         let (name, entry) = (object_name(&format!("{field}.name"), &source.name)?, source.key.trim());
         let found = pass.get::<Secret>(name).await?.and_then(|secret| secret.data?.remove(entry));
-        let message = format!("{field}: there is no key {entry} in Secret {name}.");
+        let message = format!("{field}: Secret {name} does not exist, or has no key {entry}.");
         let bytes = found.ok_or_else(|| Problem::waiting(Reason::MissingReference, message))?.0;
         let text = str::from_utf8(&bytes).unwrap_or_default().trim_end_matches(['\r', '\n']);
         if text.is_empty() || text.contains('\0') {

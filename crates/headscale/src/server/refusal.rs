@@ -21,7 +21,7 @@ pub enum Refusal {
     InvalidName { service: String },
     #[error(
         "spec.version: today's Tailscale clients cannot use Headscale {0}. Use 0.{oldest} to 0.{newest}. \
-         A running pod is left as it is.",
+         Nothing is changed meanwhile.",
         oldest = SUPPORTED_MINORS.start(), newest = SUPPORTED_MINORS.end()
     )]
     VersionTooOld(Version),
@@ -36,8 +36,8 @@ pub enum Refusal {
     )]
     VersionUnknown,
     #[error(
-        "spec.version: Headscale {ran} has used the data, which {wanted} cannot open. Go back to {ran}; or \
-         delete the Deployment, restore an earlier backup, and set {VERSION} on the claim to its release."
+        "spec.version: Headscale {ran} has used the data, which {wanted} cannot open. Go back to {ran}, or \
+         follow \"Going back to a backup\" in the manual."
     )]
     DowngradeRefused { ran: Version, wanted: Version },
     #[error(
@@ -46,8 +46,9 @@ pub enum Refusal {
     )]
     DataTooOld(Version),
     #[error(
-        "The server stays at {ran}, as the operator cannot back up PostgreSQL, and so could not undo the step to \
-         {next}. Back it up, and annotate this Server with {BACKED_UP}={ran}."
+        "The server stays at {ran}, as the operator cannot back up PostgreSQL, and so could not undo the step \
+         to {next}. See that the policy suits {next} (from 0.26 users are written alice@), dump the database, \
+         and annotate this Server with {BACKED_UP}={ran}."
     )]
     BackupNeeded { ran: Version, next: Version },
     #[error(
@@ -86,12 +87,19 @@ pub enum Refusal {
     ClaimNotOurs(String),
     #[error(
         "The upstream operator's pod holds the only copy of the tailnet, so nothing is changed; its port 8082 \
-         takes no credential meanwhile. Copy the data to a claim, name that in spec.storage.existingClaim, and \
-         annotate this Server with {UPSTREAM_DATA}=rescued; or with discard, to start empty."
+         is open without a credential meanwhile. Bring a copy of the data to 0.22 and onto a claim, set \
+         spec.storage.existingClaim and version 0.23.0, and annotate this Server with \
+         {UPSTREAM_DATA}=rescued; or with discard, to start empty."
     )]
     DataNotOnClaim,
     #[error(
-        "The spec changes where the server looks for its data, from {from} to {to}, and nothing is copied. Undo \
+        "spec.version: data from upstream's pod must start on 0.23.0, and can be upgraded from there. If you \
+         have taken it further yourself, annotate the claim with {VERSION}=<its release>."
+    )]
+    RescueSkipsReleases,
+    #[error(
+        "The spec changes where the server looks for its data, from {from} to {to}, and \
+         nothing is copied. Undo \
          the change; or annotate this Server with {DATA_LOCATION}={to} once the data is there or not needed."
     )]
     DataWouldMove { from: String, to: String },

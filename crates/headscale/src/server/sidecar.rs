@@ -58,7 +58,10 @@ pub fn plan(image: Option<&str>, config: &Config) -> Result<Container, Problem> 
 pub fn pin(pod: &mut PodTemplateSpec, rollout: Option<&Rollout>) {
     let Some(wanted) = image(pod).and_then(Option::take) else { return };
     let rest = digest(pod);
-    let cannot_pull = |rollout: &&Rollout| matches!(rollout.progress(String::new()), Err(Problem::Waiting(cause)) if cause.is(Reason::ImagePullFailed));
+    let cannot_pull = |rollout: &Rollout| match rollout.progress(String::new()) {
+        Err(Problem::Waiting(cause)) => cause.is(Reason::ImagePullFailed),
+        _ => false,
+    };
     let unchanged = rollout.filter(|live| {
         deployment::live_annotation(Some(live), REST_OF_POD) == Some(&rest) && !cannot_pull(live)
     });

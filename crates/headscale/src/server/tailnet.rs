@@ -1,7 +1,10 @@
 //! What a pass does inside a running server.
 
 use super::{Serving, admin_key, census, names::Names, policy};
-use crate::access::{Session, Trouble};
+use crate::{
+    access::{Session, Trouble},
+    config::ANY_TLS_NAME,
+};
 use crd_types::headscale::{Server, ServerStatus};
 use operator_kit::{Pass, Problem, pod::Rollout};
 use std::time::Duration;
@@ -22,6 +25,11 @@ pub async fn tend(
 ) -> Result<bool, Problem> {
     let Some(pod) = rollout.and_then(|rollout| Serving::among(&rollout.pods)) else { return Ok(false) };
     pass.again_within(POLL);
+    if !pod.is_ready && status.tls_server_name.as_ref().is_some_and(|name| name != ANY_TLS_NAME) {
+        policy::seed(pass, &pod, policy).await?;
+        pass.again_within(STARTUP_POLL);
+        return Ok(false);
+    }
     let work = async {
         let mut session = Session::open(pass, &pod, status.tls_server_name.as_deref()).await?;
         admin_key::ensure(pass, &mut session, &pod, &server.spec, names, status).await?;

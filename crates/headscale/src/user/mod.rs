@@ -22,6 +22,7 @@ const KEY_WIPING_MINOR: u64 = 28;
 #[derive(Clone, Copy, Debug, strum::IntoStaticStr)]
 enum Trouble {
     InvalidName,
+    OidcUserExists,
     UserHasNodes,
     DeletionUnsafe,
 }
@@ -49,29 +50,31 @@ impl Reconciler for Users {
         let (name, server) = (object.name_any(), object_name("spec.server", &object.spec.server)?);
         let mut session = Session::with_server(pass, server).await?;
         if pass.record::<Record>().is_some_and(|record| record.server != server) {
-            delete_if_ours(pass, &name).await.map_err(|mut problem| {
-                problem
-                    .cause_mut()
-                    .message
-                    .insert_str(0, "spec.server changed, so the user leaves the old Server first. ");
-                problem
-            })?;
+            let advice = "That is the Server that spec.server named before, which the user must leave first.";
+            delete_if_ours(pass, &name).await.map_err(|problem| problem.with_advice(advice))?;
             note(pass, server, Origin::Other).await?;
         }
 
         let users = session.users().await?;
-        if users.iter().any(|user| user.name == name && !user.is_local(&name)) {
-            pass.notes.remark(format!(
-                "An OIDC user is also named {name}, so a policy must name that one by email."
-            ));
-        }
+        let has_namesake = users.iter().any(|user| user.name == name && !user.is_local(&name));
+        let danger = format!("A policy that says {name}@ for two users can keep Headscale from starting.");
         let user = match users.into_iter().find(|user| user.is_local(&name)) {
             Some(user) => user,
             None => {
                 (status.created, status.id, status.adopted) = (Some(false), None, None);
+                if has_namesake {
+                    let message = format!(
+                        "An OIDC user is named {name}, so no other is made. {danger} Use another name."
+                    );
+                    return Err(Problem::waiting(Trouble::OidcUserExists, message));
+                }
                 create(pass, &mut session, server, &name).await?
             }
         };
+        if has_namesake {
+            pass.notes
+                .remark(format!("An OIDC user is also named {name}. {danger} Remove or rename one of them."));
+        }
         let origin = pass.record::<Record>().map_or(Origin::Other, |record| record.origin);
         let is_ours = origin.covers(&user);
         if matches!(origin, Origin::Creating { .. }) {
@@ -135,7 +138,8 @@ async fn delete_if_ours(pass: &mut Pass, name: &str) -> Result<(), Problem> {
     };
     if session.version.minor() == KEY_WIPING_MINOR {
         let message = format!(
-            "The user is not deleted, as Headscale {} would delete every user's pre-auth keys with it. Upgrade {server} to 0.29.",
+            "The user is not deleted, as Headscale {} would delete every user's pre-auth keys \
+             with it. Upgrade {server} to 0.29.",
             session.version
         );
         return Err(Problem::waiting(Trouble::DeletionUnsafe, message));

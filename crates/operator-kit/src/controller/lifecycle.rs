@@ -177,7 +177,7 @@ async fn conclude(
             record.gauges = std::mem::take(&mut pass.gauges);
         }
     }
-    let report = report::publish(kind, objects, object, status, &verdict, &pass);
+    let report = report::publish(objects, object, status, &verdict, &pass);
     timeout(BOOKKEEPING_LIMIT, report).await.map_err(|_| no_answer())??;
     Ok(next)
 }

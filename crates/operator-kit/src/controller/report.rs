@@ -1,25 +1,18 @@
 //! Writes the outcome of a pass to the status, with an Event for each transition.
 
-use super::Kind;
-use crate::{Cause, Notes, Pass, Problem, Progress, Reason, names, outcome::describe};
+use crate::{Cause, Notes, Pass, Problem, Progress, Reason, names, pass::clip};
 use crd_types::status::{
     CommonStatus, Condition, ConditionStatus, IGNORED_FIELDS, READY, RECONCILING, REMARKS, STALLED,
 };
-use k8s_openapi::{
-    api::events::v1::Event,
-    apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
-    jiff::Timestamp,
-};
+use k8s_openapi::{apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp};
 use kube::{
-    Api, Resource, ResourceExt,
-    api::{DynamicObject, ObjectMeta, Patch, PatchParams, PostParams},
+    Api, ResourceExt,
+    api::{DynamicObject, Patch, PatchParams},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 const MESSAGE_LIMIT: usize = 4096;
-/// The API server refuses a longer note.
-const EVENT_NOTE_LIMIT: usize = 1024;
 
 pub(super) enum Verdict {
     Progress(Progress),
@@ -70,7 +63,6 @@ impl Verdict {
 
 /// `status` is what the reconciler made of its own fields, if it ran.
 pub(super) async fn publish(
-    kind: &Kind,
     objects: &Api<DynamicObject>,
     object: &DynamicObject,
     status: Option<Value>,
@@ -109,7 +101,7 @@ pub(super) async fn publish(
     for condition in transitions(&before, &after) {
         let is_trouble = matches!(state, State::Waiting | State::Failing | State::Stalled);
         let warn = condition.type_ == IGNORED_FIELDS || condition.type_ == READY && is_trouble;
-        announce(kind, objects, object, condition, warn).await;
+        pass.announce(&condition.reason, &condition.message, warn).await;
     }
     Ok(())
 }
@@ -167,45 +159,6 @@ fn transitions<'a>(before: &CommonStatus, after: &'a CommonStatus) -> Vec<&'a Co
         .filter_map(|type_| after.condition(type_))
         .filter(is_news)
         .collect()
-}
-
-/// kube's `Recorder` is not used, as it repeats the first message for every later Event of a reason.
-async fn announce(
-    kind: &Kind,
-    objects: &Api<DynamicObject>,
-    object: &DynamicObject,
-    news: &Condition,
-    warn: bool,
-) {
-    if warn {
-        tracing::warn!(reason = news.reason, "{}", news.message);
-    } else {
-        tracing::info!(reason = news.reason, "{}", news.message);
-    }
-    let prefix: String = object.name_any().chars().filter(|c| *c != '.').take(50).collect();
-    let event = Event {
-        metadata: ObjectMeta { generate_name: Some(format!("{prefix}-")), ..ObjectMeta::default() },
-        regarding: Some(object.object_ref(&kind.resource)),
-        type_: Some(if warn { "Warning" } else { "Normal" }.to_owned()),
-        action: Some("Reconcile".to_owned()),
-        reason: Some(news.reason.clone()),
-        note: Some(clip(&news.message, EVENT_NOTE_LIMIT)),
-        event_time: Some(MicroTime(Timestamp::now())),
-        reporting_controller: Some(kind.operator.to_owned()),
-        reporting_instance: Some(kind.operator.to_owned()),
-        ..Event::default()
-    };
-    let events = Api::namespaced(objects.clone().into_client(), objects.namespace().unwrap_or("default"));
-    if let Err(error) = events.create(&PostParams::default(), &event).await {
-        tracing::warn!("could not publish an Event: {}", describe(&error));
-    }
-}
-
-fn clip(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        return text.to_owned();
-    }
-    format!("{}…", &text[..text.floor_char_boundary(limit - '…'.len_utf8())])
 }
 
 /// An unset field is left out, so that a status reads back as it was written.

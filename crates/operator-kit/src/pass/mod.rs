@@ -1,12 +1,14 @@
 //! What a reconciler can do during one pass.
 
 mod children;
+mod events;
 mod fields;
 mod kept;
 mod ownership;
 mod record;
 
 pub use children::Child;
+pub(crate) use events::clip;
 
 use crate::{
     Notes, Problem, Reason,

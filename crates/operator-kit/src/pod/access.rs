@@ -11,7 +11,7 @@ use kube::{
 };
 use std::time::Duration;
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, DuplexStream},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream},
     time::{sleep, timeout},
 };
 
@@ -46,30 +46,47 @@ impl Pass {
         Ok((stream, Tunnel(Some(forwarder))))
     }
 
-    /// Returns what the command printed. Its arguments appear in the audit log, so they must hold no credential.
-    pub async fn exec(&self, pod: &str, container: &str, command: &[&str]) -> Result<String, Problem> {
+    /// Returns what the command printed. Its arguments appear in the audit log, so they must hold no
+    /// credential.
+    pub async fn exec(
+        &self,
+        pod: &str,
+        container: &str,
+        command: &[&str],
+        input: Option<&str>,
+    ) -> Result<String, Problem> {
         let action = format!("run `{}` in pod {pod}", command.join(" "));
         let run = async {
-            let params = AttachParams::default().container(container);
+            let params = AttachParams::default().container(container).stdin(input.is_some());
             let started = self.typed::<Pod>().exec(pod, command.to_vec(), &params).await;
             let mut process = started.map_err(|error| refusal(&action, "exec", &error))?;
             let end = process.take_status().ok_or_else(|| failure(&action, "it has no status"))?;
-            let (output, errors, end) = tokio::join!(read(process.stdout()), read(process.stderr()), end);
+            let feed = write(process.stdin(), input.unwrap_or_default());
+            let (output, errors, end, ()) =
+                tokio::join!(read(process.stdout()), read(process.stderr()), end, feed);
             let end = end.ok_or_else(|| failure(&action, "the connection was lost"))?;
             if end.status.as_deref() == Some("Success") {
                 return Ok(output);
             }
-            let last_words = errors.lines().rfind(|line| !line.trim().is_empty());
-            Err(failure(&action, last_words.or(end.message.as_deref()).unwrap_or("it failed")))
+            let said = if errors.trim().is_empty() { end.message.unwrap_or_default() } else { errors };
+            let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+            Err(Problem::failed(Reason::CommandFailed, format!("Could not {action}: {said}.")))
         };
         timeout(TIME_LIMIT, run).await.map_err(|_| failure(&action, "it did not end in time"))?
+    }
+}
+
+async fn write(stream: Option<impl AsyncWrite + Unpin>, text: &str) {
+    if let Some(mut stream) = stream {
+        // A broken stream shows in the command's status.
+        let _ = stream.write_all(text.as_bytes()).await;
+        let _ = stream.shutdown().await;
     }
 }
 
 async fn read(stream: Option<impl AsyncRead + Unpin>) -> String {
     let mut bytes = Vec::new();
     if let Some(stream) = stream {
-        // A broken stream shows in the command's status.
         let _ = stream.take(OUTPUT_LIMIT).read_to_end(&mut bytes).await;
     }
     String::from_utf8_lossy(&bytes).into_owned()

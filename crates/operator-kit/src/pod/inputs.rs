@@ -67,6 +67,14 @@ impl Pass {
         Ok(())
     }
 
+    /// Conceals the Secrets that a pod reads, for quoting its last words before [`Pass::stamp`] has.
+    pub async fn conceal_inputs(&mut self, template: &PodTemplateSpec) -> Result<(), Problem> {
+        for input in template.spec.iter().flat_map(inputs).filter(|input| input.source == Source::Secret) {
+            self.content(input.source, &input.name, &[]).await?;
+        }
+        Ok(())
+    }
+
     /// Kubernetes passes the value on as it is, and few programs trim a password.
     fn remark_on_line_breaks(
         &mut self,

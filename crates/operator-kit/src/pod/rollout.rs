@@ -139,8 +139,11 @@ fn container_trouble(pod: &str, container: &ContainerStatus) -> Option<Cause> {
         let message = format!("Container {name} of pod {pod} ran out of memory; raise its limit.");
         return Some(Cause::new(Reason::OutOfMemory, message));
     }
-    let last_words =
-        end.message.iter().flat_map(|text| text.lines().rev()).find(|line| !line.trim().is_empty());
+    // A stack trace or a listing may follow the line that says what went wrong.
+    let mut lines =
+        end.message.iter().flat_map(|text| text.lines().rev()).filter(|line| !line.trim().is_empty());
+    let is_complaint = |line: &&str| ["Error:", "panic:"].iter().any(|start| line.starts_with(start));
+    let last_words = lines.clone().find(is_complaint).or_else(|| lines.next());
     let message = format!(
         "Container {name} of pod {pod} exited with code {}: {}",
         end.exit_code,
@@ -203,6 +206,7 @@ mod tests {
             json!({"terminated": {"exitCode": 1, "reason": reason,
             "message": "hello\nno database\n"}})
         };
+        let traced = json!({"terminated": {"exitCode": 2, "message": "panic: no\n\tmain.go:1\n"}});
         let unscheduled = |why| {
             json!({"status": {"conditions": [{"type": "PodScheduled", "status": "False",
             "message": why}]}})
@@ -210,6 +214,7 @@ mod tests {
         for (pod, reason, words) in [
             (pod(json!({"waiting": {"reason": "ImagePullBackOff"}}), json!({})), "ImagePullFailed", "i:1"),
             (pod(backoff.clone(), ended("Error")), "Crashing", "code 1: no database"),
+            (pod(backoff.clone(), traced), "Crashing", "code 2: panic: no"),
             (pod(backoff, ended("OOMKilled")), "OutOfMemory", "raise its limit"),
             (pod(json!({"running": {}}), json!({})), "RollingOut", "pod p"),
             (unscheduled("Insufficient cpu"), "Unschedulable", "Insufficient cpu"),

@@ -73,7 +73,10 @@ impl Instance {
         let text = |field: &str| body[field].as_str().unwrap_or_default();
         match (method, path) {
             ("GET", ["apikey"]) => {
-                let show = |key: &ApiKey| json!({"prefix": self.prefix(key), "expiration": key.expiration, "lastSeen": null});
+                let show = |key: &ApiKey| {
+                    json!({"prefix": self.prefix(key), "expiration": key.expiration,
+                    "lastSeen": null})
+                };
                 return Ok(json!({"apiKeys": database.api_keys.iter().map(show).collect::<Value>()}));
             }
             ("POST", ["apikey"]) => {
@@ -99,6 +102,7 @@ impl Instance {
             ("DELETE", ["user", handle]) => {
                 database.delete_user(find_user(database, handle, self.minor < 24)?, self.minor)?
             }
+            ("GET", ["routes"]) if self.minor < 26 => return Ok(json!({"routes": []})),
             ("GET", ["node"]) => {
                 let nodes = database.nodes.iter().map(|node| {
                     let user =
@@ -113,9 +117,8 @@ impl Instance {
                     .transpose()?;
                 let keys =
                     database.pre_auth_keys.iter().filter(|key| only.is_none_or(|user| user == key.user));
-                return Ok(
-                    json!({"preAuthKeys": keys.map(|key| self.pre_auth_key(database, key, true)).collect::<Value>()}),
-                );
+                return Ok(json!({"preAuthKeys": keys.map(|key| self.pre_auth_key(database, key,
+                        true)).collect::<Value>()}));
             }
             ("POST", ["preauthkey"]) => {
                 let tags: Vec<String> = serde_json::from_value(body["aclTags"].clone()).unwrap_or_default();
@@ -198,7 +201,8 @@ impl Instance {
             true => format!("{}-***", &key.key[.."hskey-auth-".len() + 12]),
             false => key.key.clone(),
         };
-        json!({"id": key.id.to_string(), "key": value, "user": owner, "reusable": key.reusable, "ephemeral": key.ephemeral,
+        json!({"id": key.id.to_string(), "key": value, "user": owner, "reusable": key.reusable,
+            "ephemeral": key.ephemeral,
             "used": key.used, "aclTags": key.tags, "expiration": key.expiration, "createdAt": key.created_at})
     }
 }

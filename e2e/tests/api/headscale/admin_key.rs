@@ -19,10 +19,10 @@ fn subject() -> Subject {
     let oidc = json!({"oidc": {"issuer": "https://id.example.com", "client_id": "mesh"}});
     let references = json!({"oidcClientSecret": {"name": "login", "key": "secret"}});
     Subject {
-        given: vec![
-            json!({"kind": "Secret", "metadata": {"name": "login"}, "stringData": {"secret": "planted-secret\r\n"}}),
-        ],
-        edited_spec: json!({"policy": {"inline": policy_for("bob@")}, "adminKey": {"secretName": "ui"}, "metrics": {"enabled": true}}),
+        given: vec![json!({"kind": "Secret", "metadata": {"name": "login"},
+                "stringData": {"secret": "planted-secret\r\n"}})],
+        edited_spec: json!({"policy": {"inline": policy_for("bob@")}, "adminKey": {"secretName": "ui"},
+            "metrics": {"enabled": true}}),
         invalid_spec: json!({"adminKey": {"lifetime": "soon"}}),
         credentials: &["planted"],
         ..running_server(
@@ -73,6 +73,11 @@ async fn the_key_is_replaced_when_lost_due_or_unknown_and_a_persons_key_stays() 
         database(&rig, |database| *database = Database::default());
         rig.reconcile(MESH).await?;
         key = replaced(&rig, &key, &[]).await?;
+        rig.reconcile(MESH).await?;
+        assert_eq!(
+            rig.events(MESH).await?.iter().filter(|event| *event == "Warning DatabaseReplaced").count(),
+            1
+        );
         let shown = rig.get(MESH).await?["status"]["adminKey"]["prefix"].take();
         assert!(
             shown.as_str().is_some_and(|prefix| key.starts_with(prefix.trim_end_matches('*'))),

@@ -224,3 +224,18 @@ async fn the_key_that_upstream_left_in_the_status_is_cut_even_while_there_is_no_
     assert_eq!(rig.get(LAPTOP).await?["status"]["key"], "0123456789");
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_key_is_still_revoked_after_its_manifest_was_replaced() -> Result<()> {
+    let rig = Rig::settled(&on("0.29.2", json!({}))).await?;
+    let first = held(&rig, "laptop").await?;
+    rig.edit(LAPTOP, json!({"metadata": {"annotations": null}, "spec": {"reusable": true}})).await?;
+    assert_eq!([successor(&rig, &first).await?], usable(&rig)[..]);
+    rig.edit(LAPTOP, json!({"metadata": {"annotations": null, "finalizers": null}})).await?;
+    rig.reconcile(LAPTOP).await?;
+    rig.delete(LAPTOP).await?;
+    rig.wait_gone(LAPTOP).await?;
+    assert_eq!(usable(&rig), [""; 0]);
+    rig.finish()
+}

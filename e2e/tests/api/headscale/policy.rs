@@ -46,7 +46,7 @@ async fn a_change_needs_no_restart_and_a_refused_one_leaves_the_last_in_force() 
         );
 
         rig.edit(MESH, inline(" \n")).await?;
-        assert!(rig.message_for(MESH, "InvalidSpec").await?.contains("is empty"));
+        assert!(rig.message_for(MESH, "InvalidSpec").await?.contains("neither acls nor grants"));
         rig.edit(MESH, json!({"spec": {"policy": null}})).await?;
         assert_eq!(rig.wait_for(MESH, "Ready").await?["status"].get("refusedPolicy"), None);
         assert_eq!((in_force(&rig), rig.list("ReplicaSet").await?.len()), (good, 1));

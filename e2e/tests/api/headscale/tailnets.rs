@@ -51,7 +51,7 @@ impl Tailnets {
         self.volumes.lock().entry(claim.to_owned()).or_default().clone()
     }
 
-    fn launch(&self, claim: &str, container: &Value) -> Process {
+    fn launch(&self, claim: &str, pod: &Value, container: &Value) -> Process {
         let volume = self.volume(claim);
         let backup = container["args"][2].as_str().unwrap_or_default().to_owned();
         match container["args"][1].as_str() {
@@ -62,7 +62,8 @@ impl Tailnets {
             _ => {
                 let minor =
                     container["image"].as_str().and_then(|image| image.rsplit('.').nth(1)?.parse().ok());
-                let policy_in_database = container["startupProbe"]["exec"].is_object();
+                let policy_in_database =
+                    pod["metadata"]["annotations"]["deckhand.dev/headscale-policy"] == "true";
                 let instance =
                     Instance { minor: minor.unwrap_or_default(), policy_in_database, storage: volume };
                 return instance
@@ -91,8 +92,12 @@ impl Programs for Tailnets {
             return state.clone();
         }
         let name = pod["metadata"]["name"].as_str().unwrap_or_default();
-        let process =
-            self.pods.lock().entry(name.to_owned()).or_insert_with(|| self.launch(claim, container)).clone();
+        let process = self
+            .pods
+            .lock()
+            .entry(name.to_owned())
+            .or_insert_with(|| self.launch(claim, pod, container))
+            .clone();
         match process {
             Process::Ended(result) => {
                 result.map_or_else(PodState::Crashed, |()| PodState::Running { ready: true })
@@ -138,7 +143,8 @@ impl Outside for Tailnets {
             });
             json!({
                 "minor": database.minor, "backups": backups, "apiKeys": lasting_api_keys(&database).len(),
-                "users": database.users.iter().map(|user| &user.name).collect::<BTreeSet<_>>(), "keys": keys.collect::<Value>(),
+                "users": database.users.iter().map(|user| &user.name).collect::<BTreeSet<_>>(),
+                    "keys": keys.collect::<Value>(),
                 "policy": database.policies.last(), "inForce": database.policy_in_force,
             })
         };

@@ -88,12 +88,15 @@ async fn a_failed_step_goes_back_stalls_and_is_tried_again_only_after_a_change()
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn a_policy_that_needs_the_new_release_goes_in_after_the_upgrade() -> Result<()> {
-    let rig = Rig::settled(&running_server(json!({"version": "0.28.0", "policy": {"inline": "{}"}}))).await?;
-    let grants = "{\"grants\": []}\n";
-    rig.edit(MESH, json!({"spec": {"version": "0.29.2", "policy": {"inline": grants}}})).await?;
-    rig.settle().await?;
-    assert_eq!(database(&rig, |database| database.policy_in_force.clone()).as_deref(), Some(grants));
-    rig.finish()
+    for earlier in [json!({"inline": policy_for("*")}), Value::Null] {
+        let rig = Rig::settled(&running_server(json!({"version": "0.28.0", "policy": earlier}))).await?;
+        let grants = "{\"grants\": []}\n";
+        rig.edit(MESH, json!({"spec": {"version": "0.29.2", "policy": {"inline": grants}}})).await?;
+        rig.settle().await?;
+        assert_eq!(database(&rig, |database| database.policy_in_force.clone()).as_deref(), Some(grants));
+        rig.finish()?;
+    }
+    Ok(())
 }
 
 #[tokio::test]
@@ -184,5 +187,53 @@ async fn the_claims_release_counts_for_a_new_server_and_a_refusal_leaves_the_pod
     rig.create(&object("Server", "mesh", json!({"version": "0.28.0"}))).await?;
     rig.settle().await?;
     assert_eq!(minors(&rig), json!([28, [26, 27]]));
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn an_evicted_pod_of_the_old_patch_does_not_start_the_upgrade_over() -> Result<()> {
+    let rig = Rig::settled(&running_server(json!({"version": "0.29.1"}))).await?;
+    let evicted =
+        format!("pod/{}", rig.list("Pod").await?[0]["metadata"]["name"].as_str().unwrap_or_default());
+    // The finalizer stands for a node, without which a pod goes at once.
+    rig.kubectl(&["patch", &evicted, r#"--patch={"metadata": {"finalizers": ["test.deckhand.dev/hold"]}}"#])?;
+    let container = json!({"name": "headscale", "containerID": "stand-in://1", "image": "", "imageID": "",
+        "ready": false, "restartCount": 0, "state": {"terminated": {"exitCode": 0}}});
+    let status = json!({"status": {"phase": "Failed", "containerStatuses": [container]}});
+    rig.kubectl(&["patch", &evicted, "--subresource=status", "--type=merge", &format!("--patch={status}")])?;
+    set_version(&rig, "0.29.2", "Ready").await?;
+    assert_eq!(minors(&rig), json!([29, [29]]));
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_correction_made_during_a_step_gets_its_own_attempt_and_a_failure_quotes_no_credential()
+-> Result<()> {
+    let mut spec = doomed("0.25.1");
+    spec["config"] =
+        json!({"oidc": {"issuer": "https://id.example.com", "client_id": "a", "client_secret": "planted"}});
+    let rig = Rig::settled(&running_server(spec)).await?;
+    stick(&rig, &[("0.26.1", PodState::Pending)]);
+    set_version(&rig, "0.26.1", "Migrating").await?;
+    rig.edit(MESH, json!({"spec": {"policy": {"inline": policy_for("alice@")}}})).await?;
+    rig.wait_for(MESH, "Migrating").await?;
+    stick(&rig, &[]);
+    rig.settle().await?;
+
+    stick(&rig, &[("0.27.1", PodState::Crashed("the secret planted is wrong".into()))]);
+    assert!(
+        set_version(&rig, "0.27.1", "UpgradeFailed").await?["upgrade"].to_string().contains("secret *** is")
+    );
+    assert!(!rig.get("PersistentVolumeClaim/mesh-data").await?.to_string().contains("planted"));
+
+    stick(&rig, &[("0.27.0", PodState::Pending)]);
+    set_version(&rig, "0.27.0", "Migrating").await?;
+    rig.edit(MESH, json!({"spec": {"config": {"log_level": "loud"}}})).await?;
+    assert!(rig.message_for(MESH, "InvalidSpec").await?.contains("the server is down"));
+    rig.edit(MESH, json!({"spec": {"config": {"log_level": null}}})).await?;
+    stick(&rig, &[]);
+    rig.settle().await?;
     rig.finish()
 }

@@ -91,7 +91,10 @@ async fn rescued_data_is_used_at_the_release_that_the_user_names() -> Result<()>
     rig.operator.start(&[]).await?;
     rig.edit(&rig.id, json!({"spec": {"version": "0.23.0", "storage": {"existingClaim": "rescue"}}})).await?;
     rig.wait_for(&rig.id, "DataNotOnClaim").await?;
+    rig.edit(&rig.id, json!({"spec": {"version": "0.29.2"}})).await?;
     rig.annotate(&rig.id, "deckhand.dev/upstream-data", Some("rescued")).await?;
+    rig.wait_for(&rig.id, "RescueSkipsReleases").await?;
+    rig.edit(&rig.id, json!({"spec": {"version": "0.23.0"}})).await?;
     assert_eq!(rig.wait_for(&rig.id, SETTLED).await?["status"]["claimName"], "rescue");
     let volumes = rig.get("Deployment/mesh").await?["spec"]["template"]["spec"]["volumes"].take();
     assert_eq!(volumes[1], json!({"name": "data", "persistentVolumeClaim": {"claimName": "rescue"}}));

@@ -13,7 +13,8 @@ use serde_json::json;
 
 // It has no children.
 e2e::shared_checks!(subject();
-    edited_equals_created, a_bad_edit_then_its_revert_recovers, converged_is_silent, upstreams_objects_are_adopted,
+    edited_equals_created, a_bad_edit_then_its_revert_recovers, converged_is_silent,
+        upstreams_objects_are_adopted,
     restored_objects_find_their_data, deleting_the_namespace_finishes, credentials_appear_in_no_output,
     the_fault_sweep_passes);
 
@@ -93,14 +94,25 @@ async fn a_user_that_somebody_else_made_outlives_the_object() -> Result<()> {
 
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
-async fn an_oidc_user_of_the_same_name_is_neither_adopted_nor_deleted() -> Result<()> {
+async fn an_oidc_user_of_the_same_name_is_neither_adopted_doubled_nor_deleted() -> Result<()> {
     let rig = Rig::running(&on("0.29.2")).await?;
     database(&rig, |database| database.create_user("alice", 29).map(|user| user.is_oidc = true))
         .map_err(anyhow::Error::msg)?;
     rig.create(&rig.subject.object).await?;
-    let alice = rig.wait_for(ALICE, "Ready").await?;
+    rig.wait_for(ALICE, "OidcUserExists").await?;
+    delete(&rig, ALICE).await?;
+
+    // The login comes second.
+    database(&rig, |database| database.users.clear());
+    rig.create(&rig.subject.object).await?;
+    rig.settle().await?;
+    database(&rig, |database| {
+        let namesake = headscale_stand_in::User { id: 99, is_oidc: true, ..database.users[0].clone() };
+        database.users.insert(0, namesake);
+    });
+    rig.reconcile(ALICE).await?;
     assert!(
-        alice["status"]["id"] == "2" && condition(&alice, "Remarks")["message"].to_string().contains("OIDC")
+        condition(&rig.wait_for(ALICE, "Ready").await?, "Remarks")["message"].to_string().contains("OIDC")
     );
     delete(&rig, ALICE).await?;
     assert!(database(&rig, |database| matches!(&database.users[..], [user] if user.is_oidc)));

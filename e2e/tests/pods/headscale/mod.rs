@@ -81,9 +81,11 @@ fn policy(source: &str, destination: &str) -> Value {
 async fn start_pod(world: &World, name: &str, mut container: Value) -> Result<()> {
     container["name"] = json!(name);
     container["volumeMounts"] = json!([{"name": "tmp", "mountPath": "/tmp"}]);
-    container["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false,
+    container["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": 1000,
+        "allowPrivilegeEscalation": false,
         "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
-    let spec = json!({"containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}], "terminationGracePeriodSeconds": 0});
+    let spec = json!({"containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}],
+        "terminationGracePeriodSeconds": 0});
     world.create(&json!({"kind": "Pod", "metadata": {"name": name}, "spec": spec})).await.map(drop)
 }
 

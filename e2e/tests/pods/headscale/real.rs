@@ -1,6 +1,6 @@
-//! With real Tailscale clients. No stand-in can serve those, so xtask leaves these tests out with one.
+//! With real Tailscale clients, or TLS. The stand-in has neither, so xtask leaves these tests out with it.
 
-use super::{MESH, policy, ready_pod, server, start_pod, user_and_key};
+use super::{MESH, headscale, policy, ready_pod, server, start_pod, user_and_key};
 use anyhow::{Context, Result, ensure};
 use e2e::{World, eventually};
 use serde_json::{Value, json};
@@ -51,6 +51,10 @@ async fn clients_join_with_the_secrets_key_obey_the_policy_and_outlast_an_upgrad
     world.create(&server("mesh", json!({"version": "0.27.1", "policy": closed}))).await?;
     let key = user_and_key(&world).await?;
     world.wait_for(MESH, "Ready").await?;
+    world
+        .create(&json!({"kind": "PreAuthKey", "metadata": {"name": "once"}, "spec": {"namespace": "alice"}}))
+        .await?;
+    assert_eq!(world.wait_for("PreAuthKey/once", "Ready").await?["status"]["used"], false);
     let pod = ready_pod(&world).await?;
     join(&world, "laptop", &key).await?;
     join(&world, "phone", &key).await?;
@@ -62,7 +66,7 @@ async fn clients_join_with_the_secrets_key_obey_the_policy_and_outlast_an_upgrad
 
     world.edit(MESH, json!({"spec": {"version": "0.29.2"}})).await?;
     world.wait_for(MESH, "Ready").await?;
-    join(&world, "tablet", &key).await?;
+    join(&world, "tablet", &world.secret("once", "authkey").await?).await?;
     wait_for_peers(&world, "laptop", 2).await?;
     eventually(async || {
         world.reconcile(MESH).await?;
@@ -76,13 +80,29 @@ async fn clients_join_with_the_secrets_key_obey_the_policy_and_outlast_an_upgrad
             .context("not all are online")
     })
     .await?;
-    world.reconcile("PreAuthKey/join").await?;
-    assert_eq!(world.get("PreAuthKey/join").await?["status"]["used"], true);
+    eventually(async || {
+        ensure!(world.get("PreAuthKey/once").await?["status"]["used"] == true, "its use has not been seen");
+        Ok(())
+    })
+    .await?;
 
     world.delete("PreAuthKey/join").await?;
     world.wait_gone("PreAuthKey/join").await?;
     assert!(join(&world, "late", &key).await.is_err_and(|error| error.to_string().contains("expired")));
     world.delete("User/alice").await?;
     assert!(world.message_for("User/alice", "UserHasNodes").await?.contains("3 nodes"));
+    world.finish().await
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_server_that_waits_for_its_certificate_gets_its_policy_all_the_same() -> Result<()> {
+    let world = World::new().await?;
+    let config = json!({"tls_letsencrypt_hostname": "hs.example.com", "acme_url": "http://127.0.0.1:1"});
+    world.create(&server("mesh", json!({"config": config, "policy": {"inline": "{\"acls\": [}"}}))).await?;
+    assert!(world.message_for(MESH, "PolicyRefused").await?.contains("hujson: line 1"));
+    world.edit(MESH, json!({"spec": {"policy": policy("*", "*:22")}})).await?;
+    assert!(headscale(&world, &["policy", "get"]).await?.contains("*:22"));
+    assert!(world.message_for(MESH, "ServerUnreachable").await?.contains("TLS handshake"));
     world.finish().await
 }

@@ -1,6 +1,8 @@
 //! Upgrades with the real helper on a real volume.
 
-use super::{MESH, call_api, identity, policy, ready_pod, running, start_client, user_and_key};
+use super::{
+    MESH, call_api, headscale, identity, policy, populate, ready_pod, running, start_client, user_and_key,
+};
 use anyhow::{Context, Result};
 use e2e::{World, eventually};
 use serde_json::json;
@@ -18,7 +20,8 @@ async fn keys_and_users(world: &World, admin_key: &str) -> Result<String> {
 async fn backups(world: &World) -> Result<Vec<String>> {
     let security = json!({"runAsNonRoot": true, "runAsUser": 65532, "allowPrivilegeEscalation": false,
         "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
-    let container = json!({"name": "ls", "image": "busybox:1.37.0", "command": ["busybox", "ls", "/data/backups"],
+    let container = json!({"name": "ls", "image": "busybox:1.37.0", "command": ["busybox", "ls",
+        "/data/backups"],
         "securityContext": security, "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
     let node = world.get(&format!("Pod/{}", ready_pod(world).await?)).await?["spec"]["nodeName"].take();
     let spec = json!({"containers": [container], "restartPolicy": "Never", "nodeName": node,
@@ -66,6 +69,9 @@ async fn a_step_that_fails_after_migrating_is_rolled_back() -> Result<()> {
     assert!(message.contains("0.25.1 runs again") && message.contains("alice"), "{message}");
     assert_eq!(keys_and_users(&world, &admin_key).await?, before);
 
+    // The migration drops their table, so only a restored database has it.
+    assert_eq!(call_api(&world, &admin_key, "routes")?["routes"], json!([]));
+
     world.edit(MESH, json!({"spec": {"policy": policy("alice@", "*:*")}})).await?;
     assert_eq!(world.wait_for(MESH, "Ready").await?["status"]["version"], "0.26.1");
     assert_eq!(keys_and_users(&world, &admin_key).await?, before);
@@ -81,5 +87,27 @@ async fn a_release_whose_image_is_missing_is_given_up() -> Result<()> {
     assert!(world.message_for(MESH, "UpgradeFailed").await?.contains("cannot pull"));
     world.edit(MESH, json!({"spec": {"version": "0.28.0"}})).await?;
     world.wait_for(MESH, "Ready").await?;
+    world.finish().await
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn the_manuals_way_back_to_a_backup_works() -> Result<()> {
+    let world = running(json!({"version": "0.28.0"})).await?;
+    let before = populate(&world).await?;
+    world.edit(MESH, json!({"spec": {"version": "0.29.2"}})).await?;
+    let backup = world.wait_for(MESH, "Ready").await?["status"]["lastBackup"].take();
+    headscale(&world, &["users", "create", "later"]).await?;
+
+    let section = include_str!("../../../../docs/headscale.md").split("### Going back to a backup").nth(1);
+    let commands = section.and_then(|section| section.split("```").nth(1)?.strip_prefix("sh"));
+    let commands = commands
+        .context("the manual has no such commands")?
+        .replace("tailnet", "mesh")
+        .replace("-n deckhand", "-n deckhand-e2e")
+        .replace("20260131T120000Z-0.28.0", backup.as_str().context("there is no backup")?);
+    world.shell(&commands)?;
+    assert_eq!(world.wait_for(MESH, "Ready").await?["status"]["version"], "0.28.0");
+    assert_eq!(identity(&world).await?, before);
     world.finish().await
 }

@@ -40,13 +40,9 @@ impl Goal {
             && !matches!(goal.way_from(ran, planner), Way::Straight(next) if next == goal.release)
         {
             for version in [ran.clone()].into_iter().chain(ladder(ran, &goal.release.version)) {
-                rehearse(&Release::like(spec, &version)).map_err(|mut problem| {
-                    let advice = format!(
-                        " The upgrade needs the spec to suit {version} too; make this change after it."
-                    );
-                    problem.cause_mut().message += &advice;
-                    problem
-                })?;
+                let advice =
+                    format!("The upgrade needs the spec to suit {version} too; change this after it.");
+                rehearse(&Release::like(spec, &version)).map_err(|problem| problem.with_advice(&advice))?;
             }
         }
         Ok(goal)

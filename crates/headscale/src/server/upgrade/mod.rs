@@ -14,6 +14,7 @@ use super::{
     claim::{Data, Found, VERSION},
     deployment,
     plan::{Plan, Planner},
+    policy,
     refusal::Refusal,
     release::Release,
     workload::Applied,
@@ -55,7 +56,10 @@ pub struct Course {
 enum Motion {
     None,
     /// A step to this release follows once the spec has proved itself on the present one.
-    Due(Release),
+    Due {
+        next: Release,
+        attempt: String,
+    },
     Underway(Step, Outcome),
 }
 
@@ -87,18 +91,23 @@ pub async fn steer(
         let is_wanted =
             goal.as_ref().is_ok_and(|goal| goal.next_after(ran, planner).as_ref() == Some(&before.to));
         let outcome = match pods::outcome(&before, rollout) {
-            Outcome::Failed(why) => Outcome::Failed(pass.redact(&why)),
+            Outcome::Failed(why) => {
+                if let Some(pod) = deployment::live_template(rollout) {
+                    pass.conceal_inputs(pod).await?;
+                }
+                Outcome::Failed(pass.redact(&why))
+            }
             other => other,
         };
-        step = before.clone().advance(outcome, is_wanted, &attempt, Timestamp::now());
+        step = before.clone().advance(outcome, is_wanted, Timestamp::now());
         if before.phase == Phase::Migrating {
             status.last_backup = Some(before.backup());
         }
         if step.is_none() {
-            (*ran, present) = (before.to.version.clone(), before.to);
+            (*ran, present) = (before.to.version.clone(), before.to.clone());
             // Clients never see a release in between.
             if let Ok(Way::Step(next)) = goal.as_ref().map(|goal| goal.way_from(ran, planner)) {
-                step = Some(Step::begin(present.clone(), next, before.started, Timestamp::now()));
+                step = Some(before.next(next, Timestamp::now()));
             }
         }
     }
@@ -109,26 +118,27 @@ pub async fn steer(
     }
     status.upgrade = step.as_ref().map(Step::status);
 
-    let is_interrupted = deployment::live_annotation(rollout, TASK).is_some();
     let held = |obstacle: Problem| Course { obstacle: Some(obstacle), ..Course::at(present.clone()) };
-    let has_failed_so =
-        |step: &Step| step.failure.as_ref().is_some_and(|failure| failure.attempt.as_ref() == Some(&attempt));
     Ok(match (step, way) {
         (Some(step), _) if step.phase != Phase::Failed => {
             let (release, outcome) = (step.release().clone(), pods::outcome(&step, rollout));
             Course { motion: Motion::Underway(step, outcome), ..Course::at(release) }
         }
         // A refusal must not leave the server stopped.
-        (_, Err(problem)) if is_interrupted => held(problem),
+        (_, Err(problem)) if has_stopped_the_server(rollout) => held(problem),
         (_, Err(problem)) => return Err(problem),
-        (Some(step), _) if has_failed_so(&step) => {
+        (Some(step), _) if step.attempt.as_ref() == Some(&attempt) => {
             let why = step.why_it_failed().to_owned();
             held(Refusal::UpgradeFailed { from: step.from.version, to: step.to.version, why }.into())
         }
         (_, Ok(Way::Straight(release))) => Course::at(release),
         (_, Ok(Way::Barred(refusal))) => held(refusal.into()),
-        (_, Ok(Way::Step(next))) => Course { motion: Motion::Due(next), ..Course::at(present) },
+        (_, Ok(Way::Step(next))) => Course { motion: Motion::Due { next, attempt }, ..Course::at(present) },
     })
+}
+
+pub fn has_stopped_the_server(rollout: Option<&Rollout>) -> bool {
+    deployment::live_annotation(rollout, TASK).is_some()
 }
 
 impl Course {
@@ -142,13 +152,11 @@ impl Course {
         data: &Data,
         notes: &mut Notes,
     ) -> Result<Plan<'a>, Problem> {
-        let Motion::Underway(step, _) = &self.motion else { return planner.plan(&self.release, data, notes) };
-        let mut plan = planner.plan(&self.release, data, notes).map_err(|mut problem| {
-            problem.cause_mut().message += " Until then the server is down, in the middle of an upgrade.";
-            problem
-        })?;
-        let keep = planner.server.spec.keep_backups.unwrap_or(DEFAULT_BACKUPS);
-        pods::reshape(&mut plan.pod, step, planner.own_image, keep)?;
+        let mut plan = planner.plan(&self.release, data, notes)?;
+        if let Motion::Underway(step, _) = &self.motion {
+            let keep = planner.server.spec.keep_backups.unwrap_or(DEFAULT_BACKUPS);
+            pods::reshape(&mut plan.pod, step, planner.own_image, keep)?;
+        }
         Ok(plan)
     }
 
@@ -165,9 +173,8 @@ impl Course {
                 pass.again_within(POLL);
                 describe(step, outcome).map(Some)
             }
-            Motion::Due(next) if may_begin(&applied.progress, tended) => {
-                let step =
-                    Step::begin(self.release.clone(), next.clone(), Timestamp::now(), Timestamp::now());
+            Motion::Due { next, attempt } if may_begin(&applied.progress, tended) => {
+                let step = Step::first(self.release.clone(), next.clone(), attempt.clone(), Timestamp::now());
                 record(pass, &applied.claim, &self.release.version, Some(&step)).await?;
                 status.upgrade = Some(step.status());
                 describe(&step, &Outcome::Pending).map(Some)
@@ -182,6 +189,9 @@ impl Course {
 fn may_begin(progress: &Result<Progress, Problem>, tended: &Result<bool, Problem>) -> bool {
     match progress {
         Ok(Progress::Ready(_)) => matches!(tended, Ok(true) | Err(Problem::Stalled(_))),
+        Ok(Progress::Underway(_)) => {
+            matches!(tended, Err(Problem::Stalled(cause)) if cause.is(policy::Trouble::PolicyRefused))
+        }
         Err(Problem::Waiting(cause)) => cause.is(Reason::Crashing) || cause.is(Reason::ImagePullFailed),
         _ => false,
     }

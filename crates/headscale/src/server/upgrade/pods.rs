@@ -6,7 +6,7 @@ use crate::{
     server::{deployment, refusal::Refusal},
 };
 use crd_types::headscale::UpgradePhase as Phase;
-use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodReadinessGate, PodTemplateSpec};
+use k8s_openapi::api::core::v1::{Container, ContainerStatus, Pod, PodReadinessGate, PodTemplateSpec, Probe};
 use kube::ResourceExt;
 use operator_kit::{Problem, Reason, pod::Rollout};
 
@@ -29,7 +29,10 @@ pub fn reshape(
     let task = match step.phase {
         Phase::BackingUp => ["backup", &backup, &keep],
         Phase::RollingBack => ["restore", &backup, "--once"],
-        Phase::Migrating | Phase::Failed => return Ok(()),
+        Phase::Migrating | Phase::Failed => {
+            pod.containers.iter_mut().for_each(start_without_policy);
+            return Ok(());
+        }
     };
     let image = image.ok_or(Refusal::OwnImageUnknown)?;
     let data = server.volume_mounts.iter().flatten().filter(|mount| mount.name == deployment::DATA_VOLUME);
@@ -48,6 +51,20 @@ pub fn reshape(
     pod.containers = vec![container("done", &["wait"])];
     pod.volumes.get_or_insert_default().retain(|volume| volume.name == deployment::DATA_VOLUME);
     Ok(())
+}
+
+/// The first policy may be one that only the new release takes, and the gate keeps clients away already.
+fn start_without_policy(container: &mut Container) {
+    if container.name == deployment::CONTAINER
+        && let (Some(startup), Some(ready)) = (&mut container.startup_probe, &container.readiness_probe)
+        && startup.exec.is_some()
+    {
+        *startup = Probe {
+            period_seconds: startup.period_seconds,
+            failure_threshold: startup.failure_threshold,
+            ..ready.clone()
+        };
+    }
 }
 
 pub fn outcome(step: &Step, rollout: Option<&Rollout>) -> Outcome {

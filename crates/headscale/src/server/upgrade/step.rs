@@ -26,14 +26,10 @@ pub struct Step {
     pub started: Timestamp,
     /// When this phase began.
     pub since: Timestamp,
-    pub failure: Option<Failure>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Failure {
-    pub why: String,
-    /// A digest of the wish that failed, which is not tried again. `None` if it was withdrawn instead.
+    /// A digest of the wish that the upgrade began with, which is not tried again if it fails. `None` once
+    /// the wish is withdrawn.
     pub attempt: Option<String>,
+    pub failure: Option<String>,
 }
 
 /// How the pod of the present phase is doing.
@@ -45,12 +41,24 @@ pub enum Outcome {
 }
 
 impl Step {
-    pub fn begin(from: Release, to: Release, started: Timestamp, now: Timestamp) -> Self {
-        Self { from, to, phase: Phase::BackingUp, started, since: now, failure: None }
+    pub fn first(from: Release, to: Release, attempt: String, now: Timestamp) -> Self {
+        Self {
+            from,
+            to,
+            phase: Phase::BackingUp,
+            started: now,
+            since: now,
+            attempt: Some(attempt),
+            failure: None,
+        }
+    }
+
+    pub fn next(self, to: Release, now: Timestamp) -> Self {
+        Self { from: self.to, to, phase: Phase::BackingUp, since: now, ..self }
     }
 
     /// `None` when the step is done. `is_wanted` says whether the spec still leads through it.
-    pub fn advance(self, outcome: Outcome, is_wanted: bool, attempt: &str, now: Timestamp) -> Option<Self> {
+    pub fn advance(self, outcome: Outcome, is_wanted: bool, now: Timestamp) -> Option<Self> {
         let (limit, undoing) = match self.phase {
             Phase::BackingUp => (BACKUP_LIMIT, Phase::Failed),
             // Even if the new release seems not to have started: a pod that is gone may have.
@@ -68,8 +76,8 @@ impl Step {
             Outcome::Pending => format!("Its pod did not finish within {limit:#}."),
             Outcome::Failed(why) => why,
         };
-        let failure = Failure { why, attempt: is_wanted.then(|| attempt.to_owned()) };
-        Some(Self { phase: undoing, since: now, failure: Some(failure), ..self })
+        let attempt = self.attempt.filter(|_| is_wanted);
+        Some(Self { phase: undoing, since: now, attempt, failure: Some(why), ..self })
     }
 
     pub fn backup(&self) -> String {
@@ -86,7 +94,7 @@ impl Step {
     }
 
     pub fn why_it_failed(&self) -> &str {
-        self.failure.as_ref().map_or("", |failure| &failure.why)
+        self.failure.as_deref().unwrap_or_default()
     }
 
     pub fn status(&self) -> UpgradeStatus {
@@ -95,7 +103,7 @@ impl Step {
             to: self.to.version.to_string(),
             phase: self.phase,
             backup: self.backup(),
-            failure: self.failure.as_ref().map(|failure| failure.why.clone()),
+            failure: self.failure.clone(),
         }
     }
 }
@@ -113,8 +121,10 @@ mod tests {
 
     fn stored() -> Step {
         serde_json::from_value(json!({
-            "from": {"version": "0.27.1", "image": "h:0.27.1"}, "to": {"version": "0.28.0", "image": "h:0.28.0"},
-            "phase": "BackingUp", "started": "2026-01-31T12:00:00.5Z", "since": "2026-01-31T12:00:00.5Z", "failure": null,
+            "from": {"version": "0.27.1", "image": "h:0.27.1"},
+            "to": {"version": "0.28.0", "image": "h:0.28.0"},
+            "started": "2026-01-31T12:00:00.5Z", "since": "2026-01-31T12:00:00.5Z",
+            "phase": "BackingUp", "attempt": "a", "failure": null,
         }))
         .unwrap()
     }
@@ -143,8 +153,8 @@ mod tests {
                 has_backup |= succeeded && step.phase == Phase::BackingUp;
                 may_be_migrated = step.phase == Phase::Migrating || may_be_migrated && !succeeded;
                 assert!(has_backup || !may_be_migrated, "seed {seed}");
-                now += SignedDuration::from_mins(random.i64(..40).rem_euclid(40));
-                let Some(next) = step.clone().advance(outcome, is_wanted, "a", now) else {
+                now += SignedDuration::from_mins(random.i64(0..40));
+                let Some(next) = step.clone().advance(outcome, is_wanted, now) else {
                     assert!(succeeded && is_wanted && step.phase == Phase::Migrating, "seed {seed}");
                     break;
                 };
@@ -159,8 +169,7 @@ mod tests {
     #[test]
     fn a_phase_that_hangs_fails_but_a_rollback_is_never_given_up() {
         let late = stored().since + SignedDuration::from_hours(2);
-        let after =
-            |phase| Step { phase, ..stored() }.advance(Outcome::Pending, true, "a", late).unwrap().phase;
+        let after = |phase| Step { phase, ..stored() }.advance(Outcome::Pending, true, late).unwrap().phase;
         assert_eq!(
             [Phase::BackingUp, Phase::Migrating, Phase::RollingBack].map(after),
             [Phase::Failed, Phase::RollingBack, Phase::RollingBack]
