@@ -122,6 +122,9 @@ fn damage(child: &Value) -> Vec<Value> {
             json!({"spec": {"template": {"spec": {"containers": [{"name": "other",
                 "image": "other.invalid/a"}]}}}}),
         ],
+        Some("Group") => vec![json!({"spec": {"name": "other"}})],
+        Some("SetupKey") => vec![json!({"spec": {"autoGroups": []}})],
+        Some("PodDisruptionBudget") => vec![json!({"spec": {"maxUnavailable": 0}})],
         Some("Ingress") => vec![json!({"spec": {"tls": null, "rules": [{"host": "other.example"}]}})],
         _ => Vec::new(),
     }
@@ -162,25 +165,33 @@ pub async fn upstreams_objects_are_adopted(subject: &Subject) -> Result<()> {
 
 /// As a backup tool restores them: new UIDs, no status, no owner references.
 pub async fn restored_objects_find_their_data(subject: &Subject) -> Result<()> {
-    let mut lost = Rig::settled(subject).await?;
-    lost.operator.kill().await?;
-    let mut restored = Rig::idle_with(subject, lost.outside.clone()).await?;
-    let expected = Snapshot::take(&lost).await?;
-    for mut object in objects(&lost).await?.into_values() {
+    let mut rig = Rig::settled(subject).await?;
+    rig.operator.kill().await?;
+    let (expected, backup) = (Snapshot::take(&rig).await?, objects(&rig).await?);
+    for id in backup.keys() {
+        // The garbage collector may have been quicker.
+        let _ = rig.edit(id, json!({"metadata": {"finalizers": null}})).await;
+        rig.delete(id).await?;
+    }
+    eventually(async || {
+        ensure!(objects(&rig).await?.is_empty() && rig.list("Pod").await?.is_empty(), "something is left");
+        Ok(())
+    })
+    .await?;
+    for mut object in backup.into_values() {
         let meta = object["metadata"].as_object_mut().context("no metadata")?;
         meta.retain(|field, _| ["name", "labels", "annotations", "finalizers"].contains(&field.as_str()));
         object["status"] = Value::Null;
         if let Some(spec) = object.get_mut("spec").and_then(Value::as_object_mut) {
             spec.retain(|field, _| !field.starts_with("clusterIP"));
         }
-        restored.create_as("backup-tool", &object).await?;
+        rig.create_as("backup-tool", &object).await?;
     }
-    lost.finish()?;
-    let before = uids(&restored).await?;
-    restored.operator.start(&[]).await?;
-    restored.converge_to(&expected).await?;
-    ensure!(uids(&restored).await? == before, "restored objects were replaced");
-    restored.finish()
+    let before = uids(&rig).await?;
+    rig.operator.start(&[]).await?;
+    rig.converge_to(&expected).await?;
+    ensure!(uids(&rig).await? == before, "restored objects were replaced");
+    rig.finish()
 }
 
 pub async fn strangers_objects_are_left_alone(subject: &Subject) -> Result<()> {
@@ -227,7 +238,9 @@ pub async fn deleting_the_namespace_finishes(subject: &Subject) -> Result<()> {
     })
     .await?;
     within(subject.patience, async || {
-        rig.find(&rig.id).await?.is_none().then_some(()).context("the deletion is stuck")
+        let is_held = |object: &Value| object["metadata"]["finalizers"].to_string().contains("deckhand.dev/");
+        let is_done = rig.find(&rig.id).await?.is_none() && !objects(&rig).await?.values().any(is_held);
+        is_done.then_some(()).context("the deletion is stuck")
     })
     .await?;
     for id in &rights {
@@ -235,16 +248,17 @@ pub async fn deleting_the_namespace_finishes(subject: &Subject) -> Result<()> {
     }
     rig.wait_gone(&namespace).await?;
     // What was in the pods has gone with them.
-    let outside = rig.outside.clone().filter(|outside| outside.clone().programs().is_none());
-    if let Some((outside, empty)) = outside.zip(subject.operator.outside) {
-        ensure!(outside.state() == empty().state(), "something was left outside: {}", outside.state());
+    if let Some(empty) = subject.operator.outside.filter(|_| subject.operator.outside_url_variable.is_some())
+    {
+        let left = rig.outside_state().await?;
+        ensure!(left == empty().state().await?, "something was left outside: {left}");
     }
     rig.finish()
 }
 
 pub async fn credentials_appear_in_no_output(subject: &Subject) -> Result<()> {
     let rig = Rig::settled(subject).await?;
-    let planted = json!([subject.object, subject.given]).to_string();
+    let planted = json!([subject.object, subject.given, subject.operator.env]).to_string();
     ensure!(
         subject.credentials.iter().take(1).all(|credential| planted.contains(credential)),
         "none is planted"

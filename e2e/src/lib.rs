@@ -20,7 +20,7 @@ pub use process::Process;
 pub use proxy::{Fault, Proxy, Request};
 pub use rig::Rig;
 pub use subject::{Operator, Outside, Rights, Subject};
-pub use world::{World, condition};
+pub use world::{OPERATORS_NAMESPACE, World, condition};
 
 use anyhow::Result;
 use std::time::{Duration, Instant};

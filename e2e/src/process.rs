@@ -26,7 +26,7 @@ impl Process {
         namespace: &str,
         outside: Option<Arc<dyn Outside>>,
     ) -> Result<Self> {
-        let (mut proxy, folder) = (Proxy::new(namespace), tempfile::tempdir()?);
+        let (mut proxy, folder) = (Proxy::new(namespace, operator.generated.clone()), tempfile::tempdir()?);
         let account = format!("system:serviceaccount:{namespace}:operator");
         let programs = outside.clone().and_then(Outside::programs);
         let server = proxy.route_to(cluster::client(Some(account)).await?, programs).await?;
@@ -44,6 +44,17 @@ impl Process {
             command.env(variable, proxy.route_to(plain_client(&stand_in)?, None).await?);
         }
         Ok(Self { proxy, command, folder, child: None, address: String::new() })
+    }
+
+    /// For its next start.
+    pub fn set_variable(&mut self, name: &str, value: impl AsRef<std::ffi::OsStr>) {
+        self.command.env(name, value);
+    }
+
+    /// Writes a file that lasts as long as this does.
+    pub fn write_file(&self, name: &str, content: &str) -> Result<std::path::PathBuf> {
+        let path = self.folder.path().join(name);
+        Ok(fs::write(&path, content).map(|()| path)?)
     }
 
     /// Starts it, after killing it if it runs. The log goes on.

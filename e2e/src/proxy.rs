@@ -1,6 +1,6 @@
 //! Stands between an operator and the API server or an outside service, and counts, fails and cuts requests.
 
-use crate::{Programs, node};
+use crate::{Programs, node, subject::generalise};
 use anyhow::Result;
 use axum::{
     Router,
@@ -14,6 +14,7 @@ use futures::StreamExt;
 use http::{Method, StatusCode};
 use kube::Client;
 use parking_lot::Mutex;
+use regex::Regex;
 use serde_json::json;
 use std::{future::pending, sync::Arc, time::Instant};
 use tokio::task::JoinSet;
@@ -24,7 +25,7 @@ const CHANNELS: &str = "v4.channel.k8s.io";
 pub struct Request {
     pub at: Instant,
     pub method: Method,
-    /// With `NS` for the test's namespace, so that runs can be compared.
+    /// With `NS` for the test's namespace and `*` for what is generated, so that runs can be compared.
     pub path: String,
 }
 
@@ -61,12 +62,13 @@ struct Switchboard {
 pub struct Proxy {
     board: Arc<Mutex<Switchboard>>,
     namespace: String,
+    generated: Option<Regex>,
     servers: JoinSet<std::io::Result<()>>,
 }
 
 impl Proxy {
-    pub fn new(namespace: &str) -> Self {
-        Self { board: Arc::default(), namespace: namespace.to_owned(), servers: JoinSet::new() }
+    pub fn new(namespace: &str, generated: Option<Regex>) -> Self {
+        Self { board: Arc::default(), namespace: namespace.to_owned(), generated, servers: JoinSet::new() }
     }
 
     /// Returns a URL on loopback that leads to `upstream`. If that is an API server without nodes,
@@ -76,7 +78,12 @@ impl Proxy {
         upstream: Client,
         programs: Option<Arc<dyn Programs>>,
     ) -> Result<String> {
-        let route = Route { board: self.board.clone(), namespace: self.namespace.clone(), upstream };
+        let route = Route {
+            board: self.board.clone(),
+            namespace: self.namespace.clone(),
+            generated: self.generated.clone(),
+            upstream,
+        };
         let mut router = Router::new().fallback(relay).with_state(route.clone());
         if let Some(programs) = programs {
             let pods = Router::new().route("/exec", get(exec)).route("/portforward", get(tunnel));
@@ -134,6 +141,7 @@ impl Proxy {
 struct Route {
     board: Arc<Mutex<Switchboard>>,
     namespace: String,
+    generated: Option<Regex>,
     upstream: Client,
 }
 
@@ -158,7 +166,7 @@ impl Switchboard {
 impl Route {
     /// Logs a request, and carries it out unless a fault says otherwise.
     async fn disturb(&self, method: Method, path: &str, work: impl Future<Output = Response>) -> Response {
-        let path = path.replace(&self.namespace, "NS");
+        let path = generalise(self.generated.as_ref(), path, &self.namespace);
         let fault = self.board.lock().admit(Request { at: Instant::now(), method, path });
         if self.board.lock().is_cut {
             return pending().await;

@@ -19,11 +19,7 @@ pub struct Rig {
 impl Rig {
     /// Nothing is running or created yet.
     pub async fn idle(subject: &Subject) -> Result<Self> {
-        Self::idle_with(subject, subject.operator.outside.map(|start| start())).await
-    }
-
-    pub(crate) async fn idle_with(subject: &Subject, outside: Option<Arc<dyn Outside>>) -> Result<Self> {
-        let world = World::new().await?;
+        let (world, outside) = (World::new().await?, subject.operator.outside.map(|start| start()));
         for object in subject.operator.install(&world.namespace)? {
             world.create(&object).await?;
         }
@@ -32,7 +28,12 @@ impl Rig {
         if let Some(programs) = outside.clone().and_then(Outside::programs) {
             node.spawn(node::run(cluster::client(None).await?, world.namespace.clone(), programs));
         }
-        Ok(Self { operator, outside, subject: subject.clone(), id: subject.id(), world, _node: node })
+        let mut rig =
+            Self { operator, outside, subject: subject.clone(), id: subject.id(), world, _node: node };
+        if let Some(prepare) = subject.operator.prepare {
+            prepare(&mut rig).await?;
+        }
+        Ok(rig)
     }
 
     /// The operator runs and the given objects exist and are Ready, but not the subject's own.
@@ -41,7 +42,9 @@ impl Rig {
         rig.create_given().await?;
         rig.operator.start(&[]).await?;
         crate::eventually(async || rig.operator.fetch("/readyz").await).await?;
-        for given in subject.given.iter().filter(|given| given["spec"].is_object()) {
+        for given in
+            subject.given.iter().filter(|given| given["spec"].is_object() && given["kind"] != "Service")
+        {
             rig.wait_for(&id_of(&given["kind"], &given["metadata"]["name"]), "Ready").await?;
             rig.operator.proxy.take_log();
         }
@@ -63,6 +66,12 @@ impl Rig {
     pub fn stand_in<T: Outside>(&self) -> &T {
         let outside = self.outside.as_deref().and_then(|outside| (outside as &dyn Any).downcast_ref());
         outside.expect("the operator has a stand-in of this type")
+    }
+
+    /// `null` if there is nothing outside.
+    pub async fn outside_state(&self) -> Result<Value> {
+        let Some(outside) = &self.outside else { return Ok(Value::Null) };
+        outside.state().await
     }
 
     pub async fn create_given(&self) -> Result<()> {

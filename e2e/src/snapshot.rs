@@ -1,11 +1,11 @@
 //! The state of a test, in a form that is equal between runs that ended alike.
 
-use crate::{Rig, world::id_of};
+use crate::{Rig, subject::generalise, world::id_of};
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// The kinds that an operator may make.
+/// The kinds that any operator may make.
 const KINDS: [&str; 6] = ["ConfigMap", "Secret", "PersistentVolumeClaim", "Service", "Deployment", "Ingress"];
 
 const GENERATED: &[&str] = &[
@@ -38,8 +38,9 @@ impl Snapshot {
             }
             strip(object, &[GENERATED, rig.subject.varying].concat());
         }
-        objects.insert("outside".to_owned(), json!(rig.outside.as_ref().map(|outside| outside.state())));
-        Ok(Self(format!("{:#}\n", json!(objects)).replace(&rig.namespace, "NS")))
+        objects.insert("outside".to_owned(), rig.outside_state().await?);
+        let text = format!("{:#}\n", json!(objects));
+        Ok(Self(generalise(rig.subject.operator.generated.as_ref(), &text, &rig.namespace)))
     }
 
     pub fn must_equal(&self, expected: &Self) -> Result<()> {
@@ -53,7 +54,8 @@ impl Snapshot {
 pub(crate) async fn objects(rig: &Rig) -> Result<BTreeMap<String, Value>> {
     let mut objects = BTreeMap::new();
     let made_by_user = rig.subject.given.iter().chain([&rig.subject.object]);
-    let kinds = KINDS.into_iter().chain(made_by_user.filter_map(|object| object["kind"].as_str()));
+    let made = KINDS.iter().chain(rig.subject.operator.makes).copied();
+    let kinds = made.chain(made_by_user.filter_map(|object| object["kind"].as_str()));
     for kind in kinds.collect::<BTreeSet<_>>() {
         objects.extend(
             rig.list(kind).await?.into_iter().map(|o| (id_of(&o["kind"], &o["metadata"]["name"]), o)),

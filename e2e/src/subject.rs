@@ -1,8 +1,10 @@
 //! What the harness has to know of an operator and of a kind.
 
-use crate::{Programs, cluster, helm, kubectl, world::id_of};
+use crate::{Programs, Rig, cluster, helm, kubectl, world::id_of};
 use anyhow::{Context, Result};
+use futures::future::{BoxFuture, LocalBoxFuture};
 use parking_lot::Mutex;
+use regex::Regex;
 use serde_json::{Value, json};
 use std::{any::Any, collections::BTreeMap, path::PathBuf, process::Command, sync::Arc, time::Duration};
 
@@ -18,7 +20,7 @@ pub trait Outside: Any + Send + Sync {
     }
 
     /// All that it holds, without generated values.
-    fn state(&self) -> Value;
+    fn state(&self) -> BoxFuture<'_, Result<Value>>;
 }
 
 #[derive(Clone)]
@@ -36,6 +38,19 @@ pub struct Operator {
     pub outside: Option<fn() -> Arc<dyn Outside>>,
     /// The variable through which it learns where the outside service is.
     pub outside_url_variable: Option<&'static str>,
+    /// Kinds that it makes beside the usual ones.
+    pub makes: &'static [&'static str],
+    /// Matches text that differs between runs, such as an outside service's IDs.
+    pub generated: Option<Regex>,
+    pub prepare: Option<Preparation>,
+}
+
+/// Sets up what an operator needs before it starts.
+pub type Preparation = fn(&mut Rig) -> LocalBoxFuture<'_, Result<()>>;
+
+pub(crate) fn generalise(generated: Option<&Regex>, text: &str, namespace: &str) -> String {
+    let text = text.replace(namespace, "NS");
+    generated.map(|pattern| pattern.replace_all(&text, "*").into_owned()).unwrap_or(text)
 }
 
 #[derive(Clone)]
@@ -50,7 +65,7 @@ pub struct Subject {
     pub invalid_spec: Value,
     /// The reason in its Ready condition once the operator has done all that it can without pods.
     pub settled: &'static str,
-    /// Planted in the above. They may appear in Secrets and in the object's own spec, and nowhere else.
+    /// Planted in the above, or in the operator's variables. They may appear in Secrets and in the object's own spec, and nowhere else.
     pub credentials: &'static [&'static str],
     /// Names of fields and annotations that are generated or sticky, and so differ between runs.
     pub varying: &'static [&'static str],
@@ -73,7 +88,16 @@ impl Subject {
 
 impl Operator {
     pub fn with_chart(name: &'static str) -> Self {
-        Self { name, rights: Rights::Chart, env: Vec::new(), outside: None, outside_url_variable: None }
+        Self {
+            name,
+            rights: Rights::Chart,
+            env: Vec::new(),
+            outside: None,
+            outside_url_variable: None,
+            makes: &[],
+            generated: None,
+            prepare: None,
+        }
     }
 
     /// xtask has built it beside the tests.

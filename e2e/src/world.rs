@@ -3,7 +3,7 @@
 use crate::{cluster, eventually, kubectl};
 use anyhow::{Context, Result, ensure};
 use kube::{
-    Api, Client,
+    Api, Client, ResourceExt,
     api::{
         ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
         PostParams,
@@ -24,19 +24,26 @@ const KINDS: &[(&str, &str, &[&str])] = &[
             "Namespace",
             "PersistentVolumeClaim",
             "Pod",
+            "ResourceQuota",
             "Secret",
             "Service",
             "ServiceAccount",
         ],
     ),
+    ("admissionregistration.k8s.io", "v1", &["MutatingWebhookConfiguration"]),
     ("apps", "v1", &["Deployment", "ReplicaSet"]),
     ("coordination.k8s.io", "v1", &["Lease"]),
     ("networking.k8s.io", "v1", &["Ingress"]),
-    ("rbac.authorization.k8s.io", "v1", &["Role", "RoleBinding"]),
+    ("policy", "v1", &["PodDisruptionBudget"]),
+    ("rbac.authorization.k8s.io", "v1", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
     ("gateway.networking.k8s.io", "v1", &["HTTPRoute"]),
     ("headscale.barpilot.io", "v1alpha1", &["Server", USER, "PreAuthKey"]),
+    ("netbird.io", "v1alpha1", &["Group", "NetworkResource", "NetworkRouter", "SetupKey", "SidecarProfile"]),
+    ("deckhand.dev", "v1alpha1", &["AccessPolicy"]),
     ("test.deckhand.dev", "v1", &["Widget"]),
 ];
+const CLUSTER_WIDE: [&str; 4] =
+    ["ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration", "Namespace"];
 /// Where xtask installs the charts for the end-to-end tier.
 pub const OPERATORS_NAMESPACE: &str = "deckhand-e2e";
 
@@ -90,6 +97,7 @@ impl World {
         Ok(api.get_opt(name).await?.map(|object| json!(object)))
     }
 
+    /// Of a cluster-wide kind, those whose names start with the namespace's.
     pub async fn list(&self, kind: &str) -> Result<Vec<Value>> {
         let (api, resource) = self.api(kind)?;
         let with_type = |object| {
@@ -97,7 +105,10 @@ impl World {
             (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(kind));
             object
         };
-        Ok(api.list(&ListParams::default()).await?.into_iter().map(with_type).collect())
+        let is_ours = |object: &DynamicObject| {
+            object.namespace().is_some() || object.name_any().starts_with(&self.namespace)
+        };
+        Ok(api.list(&ListParams::default()).await?.into_iter().filter(is_ours).map(with_type).collect())
     }
 
     /// A merge patch, under the field manager that `kubectl edit` uses.
@@ -116,6 +127,18 @@ impl World {
         let (api, name) = self.locate(id)?;
         let patch = serde_json::from_value(json!([{"op": "add", "path": "/spec", "value": spec}]))?;
         Ok(api.patch(name, &PatchParams::default(), &Patch::Json::<()>(patch)).await.map(drop)?)
+    }
+
+    pub async fn set_status(&self, id: &str, status: Value) -> Result<()> {
+        let ((api, name), patch) = (self.locate(id)?, Patch::Merge(json!({"status": status})));
+        Ok(api.patch_status(name, &PatchParams::default(), &patch).await.map(drop)?)
+    }
+
+    pub async fn allow_privileged_pods(&self) -> Result<()> {
+        let labels = json!({"pod-security.kubernetes.io/enforce": "privileged"});
+        self.edit(&format!("Namespace/{}", self.namespace), json!({"metadata": {"labels": labels}}))
+            .await
+            .map(drop)
     }
 
     pub async fn delete(&self, id: &str) -> Result<()> {
@@ -224,9 +247,9 @@ impl World {
             version,
             if kind == USER { "Namespace" } else { kind },
         ));
-        let api = match kind {
-            "Namespace" => Api::all_with(self.client.clone(), &resource),
-            _ => Api::namespaced_with(self.client.clone(), &self.namespace, &resource),
+        let api = match CLUSTER_WIDE.contains(&kind) {
+            true => Api::all_with(self.client.clone(), &resource),
+            false => Api::namespaced_with(self.client.clone(), &self.namespace, &resource),
         };
         Ok((api, resource))
     }

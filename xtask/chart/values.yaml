@@ -65,7 +65,7 @@ podDisruptionBudget:
   enabled: false
   maxUnavailable: 1
 networkPolicy:
-  # Admits only scrapes of the metrics port. Egress stays open, as the API server's address varies.
+  # Admits only scrapes, and calls of any webhook. Egress stays open, as the API server's address varies.
   enabled: false
   # The peers that may scrape. If empty, any.
   from: []

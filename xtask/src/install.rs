@@ -62,7 +62,8 @@ impl Installation {
         this.kubectl()?.args(["create", "--filename=-"]).feed(namespace.to_string())?;
         this.leftovers = (backend == Backend::Existing).then(|| Leftovers { purpose, releases: Vec::new() });
         for (operator, values) in operators.iter().zip(values) {
-            this.install(operator, &values)?;
+            let prepared = this.explain((operator.prepare)(&this))?;
+            this.install(operator, &[values, prepared].concat())?;
         }
         step(&this.summary);
         Ok(this)

@@ -7,6 +7,7 @@ mod demo;
 mod image;
 mod install;
 mod lint;
+mod netbird_server;
 mod operators;
 mod programs;
 mod shell;

@@ -1,6 +1,7 @@
 //! The operators of this workspace.
 
-use crate::{cargo, programs::Program};
+use crate::{cargo, install::Installation, netbird_server, programs::Program};
+use anyhow::Result;
 use std::path::PathBuf;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -12,14 +13,26 @@ pub struct Operator {
     pub programs: &'static [Program],
     /// A Service of its examples, with the port's name, and a path there that the demo shows.
     pub health: (&'static str, &'static str),
+    /// Starts what it needs before it is installed, and returns arguments for Helm.
+    pub prepare: fn(&Installation) -> Result<Vec<String>>,
 }
 
-pub static ALL: &[Operator] = &[Operator {
-    name: "headscale",
-    description: "Runs Headscale control servers from manifests",
-    programs: &[Program::Headscale, Program::BusyBox, Program::Tailscale],
-    health: ("tailnet-grpc:server", "/health"),
-}];
+pub static ALL: &[Operator] = &[
+    Operator {
+        name: "headscale",
+        description: "Runs Headscale control servers from manifests",
+        programs: &[Program::Headscale, Program::BusyBox, Program::Tailscale],
+        health: ("tailnet-grpc:server", "/health"),
+        prepare: |_| Ok(Vec::new()),
+    },
+    Operator {
+        name: "netbird",
+        description: "Keeps NetBird setup keys, groups, networks, policies and sidecars from manifests",
+        programs: &[Program::NetBird, Program::BusyBox],
+        health: ("netbird:http", "/api/instance"),
+        prepare: netbird_server::start,
+    },
+];
 
 impl Operator {
     /// The name of its package, binary, image and chart.

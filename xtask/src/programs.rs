@@ -9,12 +9,16 @@ use std::{
 
 const HEADSCALE_RELEASES: [&str; 7] = ["0.23.0", "0.24.3", "0.25.1", "0.26.1", "0.27.1", "0.28.0", "0.29.2"];
 
+pub const NETBIRD_RELEASE: &str = "0.74.7";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Program {
     Headscale,
     /// A client inside the cluster.
     BusyBox,
     Tailscale,
+    /// Its management server and its client.
+    NetBird,
 }
 
 impl Program {
@@ -22,6 +26,7 @@ impl Program {
     pub fn pack(self, binaries: Option<&Path>) -> Result<(Vec<PathBuf>, String)> {
         match self {
             Self::Headscale => headscale(binaries),
+            Self::NetBird => netbird(binaries),
             Self::BusyBox => Ok((vec![busybox("busybox:1.37.0")?], "real, Debian's build".to_owned())),
             Self::Tailscale if binaries.is_none() => {
                 Ok((Vec::new(), "none, as it cannot join a stand-in".to_owned()))
@@ -64,4 +69,26 @@ fn headscale(binaries: Option<&Path>) -> Result<(Vec<PathBuf>, String)> {
     let what = binaries
         .map_or("a STAND-IN, not the real program".to_owned(), |b| format!("real, from {}", b.display()));
     Ok((HEADSCALE_RELEASES.iter().map(pack).collect::<Result<_>>()?, what))
+}
+
+/// Laid out like the official images. A program that is not among `binaries` is a stand-in.
+fn netbird(binaries: Option<&Path>) -> Result<(Vec<PathBuf>, String)> {
+    let stand_in = fs::read(cargo::build_static("netbird-stand-in")?)?;
+    let (server, what) =
+        match binaries.map(|folder| folder.join("netbird-server")).filter(|path| path.exists()) {
+            Some(path) => (
+                fs::read(&path)?,
+                format!("the server is real, from {}; the client is a STAND-IN", path.display()),
+            ),
+            None => (stand_in.clone(), "STAND-INS, not the real server and client".to_owned()),
+        };
+    let server = Image::new(format!("netbirdio/netbird-server:{NETBIRD_RELEASE}"))
+        .program("/go/bin/netbird-server", server)
+        .arguments(&["--config", "/etc/netbird/config.yaml"]);
+    // Debian's BusyBox runs its other commands from its shell.
+    let client = Image::new(format!("netbirdio/netbird:{NETBIRD_RELEASE}"))
+        .program("/bin/sh", fs::read(tools::BUSYBOX.path()?)?)
+        .program("/usr/local/bin/netbird", stand_in)
+        .env(&["PATH=/usr/local/bin:/bin"]);
+    Ok((vec![server.save("netbird-server")?, client.save("netbird")?], what))
 }

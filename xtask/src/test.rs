@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use std::ffi::OsString;
 
 const NEEDS_REAL_PROGRAMS: &str = "::real::";
+const NEEDS_MACHINES: &str = "::joined_machines_";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Tier {
@@ -43,12 +44,23 @@ pub fn run(only: Option<Tier>, filter: Option<&str>, options: &ClusterOptions) -
     if wants(Tier::Api) {
         let cluster = Cluster::control_plane()?;
         step("API tests. etcd, API server and controller-manager: real. No pods run.");
-        scenarios(&cluster, "api", filter)?;
+        api(&cluster, filter)?;
     }
     if wants(Tier::E2e) {
         end_to_end(&operators::or_all(Vec::new()), filter, options)?;
     }
     Ok(())
+}
+
+fn api(cluster: &Cluster, filter: Option<&str>) -> Result<()> {
+    let Ok(url) = std::env::var("DECKHAND_TEST_NETBIRD_URL") else {
+        step("Headscale and NetBird: STAND-INS.");
+        return scenarios(cluster, "api", filter);
+    };
+    let result = scenarios(cluster, "api", filter.into_iter().chain(["--skip", NEEDS_MACHINES]));
+    step(format!("Headscale: a STAND-IN. NetBird: the server at {url}."));
+    step(format!("NOT RUN, as a real server lets only a real client join: the tests named {NEEDS_MACHINES}"));
+    result
 }
 
 pub fn e2e(operators: &[&Operator], options: &ClusterOptions) -> Result<()> {

@@ -37,3 +37,8 @@ labels:
 {{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
 {{- end }}
 {{- end }}
+
+{{/* Takes the root and a name. What the operator's own/<name>.yaml adds, if it has one. */}}
+{{- define "operator.own" -}}
+{{- tpl ((first .).Files.Get (printf "own/%s.yaml" (last .))) (first .) -}}
+{{- end }}

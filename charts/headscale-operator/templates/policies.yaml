@@ -29,4 +29,9 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
+    {{- /* The API server calls these, and its address varies. */}}
+    {{- range (include "operator.own" (list . "pod") | fromYaml).ports }}
+    - ports:
+        - port: {{ .name }}
+    {{- end }}
 {{- end }}

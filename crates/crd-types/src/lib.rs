@@ -4,5 +4,7 @@
 
 #[cfg(feature = "headscale")]
 pub mod headscale;
+#[cfg(feature = "netbird")]
+pub mod netbird;
 pub mod schema;
 pub mod status;

@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::borrow::Cow;
 
+/// Their upstream definitions admit an object without a spec.
+const GROUPS_WITH_OPTIONAL_SPEC: [&str; 1] = ["headscale.barpilot.io"];
+
 /// A value that the API server stores as written, and that the operator checks itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
@@ -33,6 +36,7 @@ pub struct KeyRef {
 /// The definition of `K` as the charts install it.
 pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
     let mut crd = K::crd();
+    let is_spec_optional = GROUPS_WITH_OPTIONAL_SPEC.contains(&crd.spec.group.as_str());
     let roots = crd.spec.versions.iter_mut().filter_map(|v| v.schema.as_mut()?.open_api_v3_schema.as_mut());
     for root in roots {
         let Some(fields) = root.properties.as_mut() else { continue };
@@ -43,8 +47,9 @@ pub fn definition<K: CustomResourceExt>() -> CustomResourceDefinition {
         if let Some(spec) = fields.get_mut("spec").filter(|spec| spec.required.is_none()) {
             spec.default = Some(JSON(json!({})));
         }
-        // Upstream's definitions admit an object without a spec.
-        root.required = None;
+        if is_spec_optional {
+            root.required = None;
+        }
     }
     crd
 }

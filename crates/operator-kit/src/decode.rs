@@ -1,6 +1,6 @@
 //! Decoding users' JSON, with errors that name the field and never quote a value.
 
-use crate::{Problem, Reason};
+use crate::{Problem, Reason, names::is_object_name};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -42,6 +42,17 @@ pub fn strict<T: DeserializeOwned>(field: &str, value: &Value) -> Result<T, Inva
         }
         None => Ok(decoded),
     }
+}
+
+/// The name of an object that a field refers to.
+pub fn object_name<'a>(field: &str, name: &'a str) -> Result<&'a str, InvalidField> {
+    let why = "expected the name of an object: lower-case letters, digits, dashes and dots";
+    Some(name.trim()).filter(|name| is_object_name(name)).ok_or_else(|| InvalidField::new(field, why))
+}
+
+/// Upstream's operators store an empty string for a field that was left out.
+pub fn given(field: Option<&String>) -> Option<&str> {
+    field.map(|text| text.trim()).filter(|text| !text.is_empty())
 }
 
 /// Drops the part of serde's message that quotes the value, which may be a credential.

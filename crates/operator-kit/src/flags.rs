@@ -5,7 +5,7 @@ use clap::{ArgAction, Parser, Subcommand, ValueEnum};
 use std::{net::SocketAddr, num::NonZeroUsize, time::Duration};
 use tracing::level_filters::LevelFilter;
 
-#[derive(Debug, Parser)]
+#[derive(Clone, Debug, Parser)]
 #[command(version)]
 pub(crate) struct Flags {
     #[command(subcommand)]
@@ -41,7 +41,7 @@ pub(crate) struct Flags {
     pub log_level: LevelFilter,
 }
 
-#[derive(Debug, Subcommand)]
+#[derive(Clone, Debug, Subcommand)]
 pub(crate) enum Command {
     /// Print the CustomResourceDefinitions as YAML
     Crds,

@@ -25,7 +25,8 @@ mod probes;
 mod reconciler;
 
 pub use notes::Notes;
-pub use operator::Operator;
+pub use operator::{Operator, Process};
 pub use outcome::{Cause, Problem, Progress, Reason};
 pub use pass::{Child, Pass};
+pub use probes::Readiness;
 pub use reconciler::{Reconciler, Watch};

@@ -31,6 +31,14 @@ pub fn is_object_name(name: &str) -> bool {
     name.len() <= 253 && name.split('.').all(is_dns_label)
 }
 
+/// Whether this can be the value of a label.
+pub fn is_label_value(value: &str) -> bool {
+    let is_punctuation = |c: char| "-_.".contains(c);
+    value.len() <= 63
+        && value.trim_matches(is_punctuation) == value
+        && value.chars().all(|c| c.is_ascii_alphanumeric() || is_punctuation(c))
+}
+
 fn is_dns_label(label: &str) -> bool {
     !label.is_empty()
         && label.trim_matches('-') == label

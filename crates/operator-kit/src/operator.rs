@@ -9,7 +9,8 @@ use crate::{
     probes::{self, Readiness},
 };
 use anyhow::Context;
-use clap::{CommandFactory, FromArgMatches};
+use clap::{Args, CommandFactory, FromArgMatches};
+use futures::{FutureExt, future::LocalBoxFuture};
 use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -19,15 +20,56 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 /// How long passes under way get to finish after SIGTERM.
 const DRAIN_LIMIT: Duration = Duration::from_secs(15);
 
+type Service = Box<dyn Fn(Process) -> LocalBoxFuture<'static, anyhow::Result<()>>>;
+
 pub struct Operator {
     name: &'static str,
+    flags: Flags,
     kinds: Vec<Arc<Kind>>,
+    services: Vec<Service>,
 }
 
+/// What a service gets to work with.
+#[derive(Clone)]
+pub struct Process {
+    /// Its default namespace is the operator's own.
+    pub client: kube::Client,
+    /// The namespaces to work in, where one empty name means all.
+    pub scopes: Vec<String>,
+    pub readiness: Readiness,
+}
+
+#[derive(Args)]
+struct NoFlags {}
+
 impl Operator {
-    /// `name` is also the field manager and the Lease's name, so it must not change.
+    /// Reads the command line. `name` is also the field manager and the Lease's name, so it must not change.
     pub fn new(name: &'static str) -> Self {
-        Self { name, kinds: Vec::new() }
+        Self::with_flags::<NoFlags>(name).0
+    }
+
+    /// Like [`Operator::new`], for a product that has flags of its own.
+    pub fn with_flags<F: Args>(name: &'static str) -> (Self, F) {
+        let about = "Runs the operator against the cluster that it is in, or the one in KUBECONFIG";
+        let matches = F::augment_args(Flags::command()).name(name).about(about).get_matches();
+        let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        let own = F::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        start_logging(&flags);
+        (Self { name, flags, kinds: Vec::new(), services: Vec::new() }, own)
+    }
+
+    pub fn resync(&self) -> Duration {
+        self.flags.resync
+    }
+
+    /// Runs something in every replica, standbys too. Its end is the end of the process.
+    #[must_use]
+    pub fn service<F>(mut self, start: impl Fn(Process) -> F + 'static) -> Self
+    where
+        F: Future<Output = anyhow::Result<()>> + 'static,
+    {
+        self.services.push(Box::new(move |process| start(process).boxed_local()));
+        self
     }
 
     #[must_use]
@@ -37,13 +79,9 @@ impl Operator {
     }
 
     pub fn run(self) -> ExitCode {
-        let about = "Runs the operator against the cluster that it is in, or the one in KUBECONFIG";
-        let matches = Flags::command().name(self.name).about(about).get_matches();
-        let flags = Flags::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-        start_logging(&flags);
-        let result = match flags.command {
+        let result = match self.flags.command {
             Some(Command::Crds) => self.print_crds(),
-            None => self.run_to_end(flags),
+            None => self.run_to_end(),
         };
         match result {
             Ok(()) => ExitCode::SUCCESS,
@@ -61,15 +99,16 @@ impl Operator {
         Ok(())
     }
 
-    fn run_to_end(&self, flags: Flags) -> anyhow::Result<()> {
+    fn run_to_end(&self) -> anyhow::Result<()> {
         // One thread keeps memory low, and means that no pass runs once `serve` has returned.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let result = runtime.block_on(self.serve(flags));
+        let result = runtime.block_on(self.serve());
         runtime.shutdown_background();
         result
     }
 
-    async fn serve(&self, flags: Flags) -> anyhow::Result<()> {
+    async fn serve(&self) -> anyhow::Result<()> {
+        let flags = self.flags.clone();
         let version = env!("CARGO_PKG_VERSION");
         METRICS.build.with_label_values(&[self.name, version]).set(1);
         let stop = stop_signal()?;
@@ -83,15 +122,24 @@ impl Operator {
             axum::serve(listener, probes::router(readiness.clone(), self.kinds.clone())).into_future(),
         );
 
-        let lease = flags.leader_elect.then(|| flags.lease_name(self.name));
+        let process =
+            Process { client: client.clone(), scopes: flags.scopes(), readiness: readiness.clone() };
+        let services = self.services.iter().map(|start| start(process.clone()));
         let shared = Arc::new(Shared { client, flags, readiness, stop });
-        let Some(lease) = lease else { return self.work(&shared).await };
+        futures::future::select_all(services.chain([self.lead(&shared).boxed_local()])).await.0
+    }
+
+    async fn lead(&self, shared: &Arc<Shared>) -> anyhow::Result<()> {
+        if !self.flags.leader_elect {
+            return self.work(shared).await;
+        }
+        let lease = self.flags.lease_name(self.name);
         let mut elector = Elector::new(shared.client.clone(), lease, shared.readiness.clone());
         if let Some(acquired) = shared.stop.run_until_cancelled(elector.acquire()).await {
             tokio::select! {
                 biased;
                 lost = elector.hold(acquired) => return Err(lost.into()),
-                worked = self.work(&shared) => worked?,
+                worked = self.work(shared) => worked?,
             }
             elector.release().await;
         }
@@ -127,7 +175,7 @@ fn stop_signal() -> anyhow::Result<CancellationToken> {
 
 fn start_logging(flags: &Flags) {
     // kube logs the whole of a reply that it cannot decode, which may be a Secret.
-    let quiet = ["kube_client", "kube_runtime", "hyper_util", "rustls", "tower"];
+    let quiet = ["kube_client", "kube_runtime", "hyper_util", "reqwest", "rustls", "tower"];
     let filter =
         Targets::new().with_default(flags.log_level).with_targets(quiet.map(|t| (t, LevelFilter::OFF)));
     let layer = fmt::layer().with_writer(std::io::stderr).with_target(false);

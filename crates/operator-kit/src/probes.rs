@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 /// Why the operator cannot work at present: one complaint for each part that has one.
 #[derive(Clone, Default)]
-pub(crate) struct Readiness(Arc<Mutex<BTreeMap<String, String>>>);
+pub struct Readiness(Arc<Mutex<BTreeMap<String, String>>>);
 
 impl Readiness {
     pub fn starting(&self, part: &str) {

@@ -1,6 +1,7 @@
 //! What an operator writes for each kind.
 
 use crate::{Pass, Problem, Progress};
+use futures::{StreamExt, stream::BoxStream};
 use kube::{CustomResourceExt, Resource, api::ApiResource, core::object::HasStatus};
 use serde::{Serialize, de::DeserializeOwned};
 use std::time::Duration;
@@ -25,6 +26,11 @@ pub trait Reconciler: Send + Sync + 'static {
 
     /// Every kind that a pass reads or writes.
     fn watches() -> Vec<Watch>;
+
+    /// Each item wakes every object, for a change of something that all of them depend on.
+    fn common_changes(&self) -> BoxStream<'static, ()> {
+        futures::stream::empty().boxed()
+    }
 
     /// `status` starts as it is stored, and is saved however the pass ends.
     fn reconcile(

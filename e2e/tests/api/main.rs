@@ -3,3 +3,4 @@
 mod charts;
 mod headscale;
 mod kit;
+mod netbird;

@@ -1,3 +1,5 @@
 //! End-to-end tests: real pods, and each operator's image installed by its chart.
 
 mod headscale;
+mod netbird;
+mod tools;

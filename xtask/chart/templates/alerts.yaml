@@ -37,4 +37,7 @@ spec:
           annotations:
             summary: {{ printf "%s has been suspended for a day." $object | quote }}
             description: Nothing of it is repaired until the annotation deckhand.dev/suspend is removed.
+        {{- with include "operator.own" (list . "alerts") }}
+        {{- trim . | nindent 8 }}
+        {{- end }}
 {{- end }}

@@ -1,3 +1,5 @@
+{{- $own := include "operator.own" (list . "pod") | fromYaml }}
+{{- with $own.Error }}{{ fail . }}{{ end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,7 +13,7 @@ spec:
     metadata:
       labels:
         {{- include "operator.labels" (list . .Values.podLabels) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- with merge (dict) ($own.annotations | default dict) (.Values.podAnnotations | default dict) }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -26,6 +28,10 @@ spec:
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with $own.volumes }}
+      volumes:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       containers:
         - name: operator
@@ -43,7 +49,7 @@ spec:
             {{- with .Values.selector }}
             - {{ printf "--selector=%s" . | quote }}
             {{- end }}
-            {{- range .Values.extraArgs }}
+            {{- range concat ($own.args | default list) (.Values.extraArgs | default list) }}
             - {{ quote . }}
             {{- end }}
           env:
@@ -55,6 +61,12 @@ spec:
           ports:
             - name: metrics
               containerPort: 8080
+            {{- with $own.ports }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+          {{- with $own.container }}
+          {{- toYaml . | nindent 10 }}
+          {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5

@@ -8,11 +8,10 @@ mod terms;
 use crate::{
     access::{Session, credential, or_orphan},
     api::{self, Credential},
-    spec::object_name,
 };
 use crd_types::headscale::{PreAuthKey, PreAuthKeyStatus, Server, User};
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
-use operator_kit::{Pass, Problem, Progress, Reason, Reconciler, Watch, metrics::Gauge};
+use operator_kit::{Pass, Problem, Progress, Reason, Reconciler, Watch, decode::object_name, metrics::Gauge};
 use record::Record;
 use standing::Next;
 use std::time::Duration;

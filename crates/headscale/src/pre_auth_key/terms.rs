@@ -1,13 +1,13 @@
 //! What a PreAuthKey asks for.
 
-use crate::{
-    api::KeyOptions,
-    spec::{duration, given, object_name},
-};
+use crate::{api::KeyOptions, spec::duration};
 use crd_types::headscale::PreAuthKey;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
-use operator_kit::{decode::InvalidField, names::digest};
+use operator_kit::{
+    decode::{InvalidField, given, object_name},
+    names::digest,
+};
 
 pub const ROTATE_AT: &str = "deckhand.dev/rotate-at";
 const SECOND: SignedDuration = SignedDuration::from_secs(1);

@@ -1,13 +1,12 @@
 //! The Ingress: the user's own, completed with what the server needs.
 
 use super::names::Names;
-use crate::spec::given;
 use crd_types::headscale::{IssuerKind, ServerSpec};
 use k8s_openapi::api::networking::v1::*;
 use kube::ResourceExt;
 use operator_kit::{
     Notes,
-    decode::{self, InvalidField},
+    decode::{self, InvalidField, given},
 };
 use serde_json::json;
 

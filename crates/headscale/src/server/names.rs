@@ -1,10 +1,13 @@
 //! The names and labels of a Server's objects. Those that upstream's operator has too are the same.
 
 use super::refusal::Refusal;
-use crate::spec::{given, object_name};
 use crd_types::headscale::Server;
 use kube::{ResourceExt, api::ObjectMeta};
-use operator_kit::{Problem, decode::InvalidField, names::is_service_name};
+use operator_kit::{
+    Problem,
+    decode::{InvalidField, given, object_name},
+    names::is_service_name,
+};
 use std::collections::BTreeMap;
 
 #[derive(Clone, Debug)]

@@ -13,7 +13,6 @@ use super::{
 };
 use crate::{
     config::{self, Config, PolicyUse, Referenced},
-    spec::given,
     version::Version,
 };
 use crd_types::headscale::{Server, ServerStorage};
@@ -21,7 +20,11 @@ use k8s_openapi::api::{
     core::v1::{PersistentVolumeClaim, PodTemplateSpec, Service},
     networking::v1::Ingress,
 };
-use operator_kit::{Child, Notes, Problem, decode::InvalidField, names::is_object_name};
+use operator_kit::{
+    Child, Notes, Problem,
+    decode::{InvalidField, given},
+    names::is_object_name,
+};
 use serde_json::Value;
 
 pub struct Plan<'a> {

@@ -12,14 +12,13 @@ use super::{
 use crate::{
     api::{Client, Error, NO_POLICY},
     config::PolicyUse,
-    spec::object_name,
 };
 use crd_types::headscale::{Policy, RefusedPolicy, Server, ServerSpec, ServerStatus};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
 use operator_kit::{
     Pass, Problem, Reason,
-    decode::InvalidField,
+    decode::{InvalidField, object_name},
     names::{RECONCILE_AT, digest},
     pod::Rollout,
 };

@@ -2,10 +2,13 @@
 //!
 //! They are copied to the server's own Secret, as a variable would keep a value's last line break.
 
-use crate::{config::Referenced, spec::object_name};
+use crate::config::Referenced;
 use crd_types::headscale::ServerSpec;
 use k8s_openapi::api::core::v1::Secret;
-use operator_kit::{Pass, Problem, Reason, decode::InvalidField};
+use operator_kit::{
+    Pass, Problem, Reason,
+    decode::{InvalidField, object_name},
+};
 
 pub async fn read(pass: &mut Pass, spec: &ServerSpec) -> Result<Vec<Referenced>, Problem> {
     let (refs, mut all) = (spec.secret_refs.clone().unwrap_or_default(), Vec::new());

@@ -1,12 +1,12 @@
 //! Which Headscale release to run, and from which image.
 
 use super::{claim::Data, refusal::Refusal};
-use crate::{
-    spec::given,
-    version::{SUPPORTED_MINORS, Version},
-};
+use crate::version::{SUPPORTED_MINORS, Version};
 use crd_types::headscale::ServerSpec;
-use operator_kit::{Notes, Problem, decode::InvalidField};
+use operator_kit::{
+    Notes, Problem,
+    decode::{InvalidField, given},
+};
 
 const OFFICIAL_IMAGE: &str = "headscale/headscale";
 

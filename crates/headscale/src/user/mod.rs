@@ -5,12 +5,11 @@ mod origin;
 use crate::{
     access::{Session, or_orphan},
     api::{self, Owner},
-    spec::object_name,
 };
 use crd_types::headscale::{Server, User, UserStatus};
 use k8s_openapi::{api::core::v1::Secret, jiff::Timestamp};
 use kube::ResourceExt;
-use operator_kit::{Pass, Problem, Progress, Reconciler, Watch};
+use operator_kit::{Pass, Problem, Progress, Reconciler, Watch, decode::object_name};
 use origin::{Origin, Record};
 use std::time::Duration;
 

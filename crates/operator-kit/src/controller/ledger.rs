@@ -29,7 +29,7 @@ impl fmt::Display for Key {
     }
 }
 
-/// An object of a watched kind, in the namespace of the object that it concerns.
+/// An object of a watched kind, without its namespace.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Target {
     /// An index into the reconciler's watches.
@@ -57,7 +57,8 @@ pub(crate) struct Record {
     pub races: u8,
     pub gauges: Vec<Reading>,
     verified: Vec<(Target, Verified)>,
-    reads: Vec<Target>,
+    /// Each with its namespace.
+    reads: Vec<(String, Target)>,
 }
 
 #[derive(Default)]
@@ -65,24 +66,25 @@ pub(crate) struct Ledger {
     pub objects: HashMap<Key, Record>,
     /// For each owner, the versions at which the watches last saw its children.
     sightings: HashMap<Key, Vec<(Target, String)>>,
-    /// Namespace, what was read, and the name of the object that it was read for.
-    readers: BTreeSet<(String, Target, String)>,
+    /// Namespace, what was read, and the object that it was read for.
+    readers: BTreeSet<(String, Target, Key)>,
 }
 
 impl Ledger {
     /// Call it before the read, so that no change falls between the two.
-    pub fn note_read(&mut self, key: &Key, target: &Target) {
-        if let Some(record) = self.objects.get_mut(key).filter(|record| !record.reads.contains(target)) {
-            record.reads.push(target.clone());
-            self.readers.insert((key.namespace.clone(), target.clone(), key.name.clone()));
+    pub fn note_read(&mut self, key: &Key, namespace: &str, target: &Target) {
+        if let Some(record) = self.objects.get_mut(key)
+            && self.readers.insert((namespace.to_owned(), target.clone(), key.clone()))
+        {
+            record.reads.push((namespace.to_owned(), target.clone()));
         }
     }
 
     /// A new pass says afresh what it reads.
     pub fn forget_reads(&mut self, key: &Key) {
         let reads = self.objects.get_mut(key).map(|record| std::mem::take(&mut record.reads));
-        for target in reads.into_iter().flatten() {
-            self.readers.remove(&(key.namespace.clone(), target, key.name.clone()));
+        for (namespace, target) in reads.into_iter().flatten() {
+            self.readers.remove(&(namespace, target, key.clone()));
         }
     }
 
@@ -100,11 +102,12 @@ impl Ledger {
         version: Option<&str>,
     ) -> Vec<Key> {
         let key = |name: &str| Key { namespace: namespace.to_owned(), name: name.to_owned() };
-        let from = (namespace.to_owned(), target.clone(), String::new());
+        let from = (namespace.to_owned(), target.clone(), Key::default());
         let readers =
             self.readers.range(from..).take_while(|(ns, read, _)| ns == namespace && read == target);
-        let mut concerned: Vec<_> = readers.map(|(_, _, name)| key(name)).chain(owner.map(key)).collect();
-        for key in &concerned {
+        let mut concerned: Vec<_> =
+            readers.map(|(_, _, reader)| reader.clone()).chain(owner.map(key)).collect();
+        for key in concerned.iter().filter(|key| key.namespace == namespace) {
             self.forget_sighting(key, target);
         }
         if let Some((owner, version)) = owner.zip(version) {

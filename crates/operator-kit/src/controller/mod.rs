@@ -15,14 +15,14 @@ pub(crate) use gauges::object_metrics;
 pub(crate) use ledger::{Key, Ledger, Target, Verified};
 
 use crate::{Reconciler, Watch, flags::Flags, metrics::METRICS, names, probes::Readiness};
-use futures::{FutureExt, StreamExt, future::BoxFuture};
+use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Client,
     api::{ApiResource, ObjectMeta},
 };
 use parking_lot::Mutex;
-use queue::{Next, Queue};
+use queue::{Next, Queue, Urgency};
 use std::sync::Arc;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -47,12 +47,14 @@ pub(crate) struct Kind {
     pub watches: Vec<Watch>,
     pub upstream_managers: &'static [&'static str],
     pub ledger: Mutex<Ledger>,
+    common_changes: Box<dyn Fn() -> BoxStream<'static, ()> + Send + Sync>,
     run_pass: Box<RunPass>,
 }
 
 impl Kind {
     pub fn new<R: Reconciler>(operator: &'static str, reconciler: R) -> Self {
         let reconciler = Arc::new(reconciler);
+        let source = reconciler.clone();
         Self {
             operator,
             resource: ApiResource::erase::<R::Object>(&()),
@@ -60,6 +62,7 @@ impl Kind {
             watches: R::watches(),
             upstream_managers: R::UPSTREAM_MANAGERS,
             ledger: Mutex::default(),
+            common_changes: Box::new(move || source.common_changes()),
             run_pass: Box::new(move |kind, shared, key| {
                 lifecycle::run(reconciler.clone(), kind, shared, key).boxed()
             }),
@@ -100,7 +103,7 @@ pub(crate) async fn run(kind: Arc<Kind>, shared: Arc<Shared>) -> anyhow::Result<
     let active = METRICS.active_workers.with_label_values(&[&controller]);
     let (mut watches, mut events) = Watches::start(&kind, &shared);
     let mut queue = Queue::new(&controller, shared.flags.resync);
-    let mut running = JoinSet::new();
+    let (mut running, mut common_changes) = (JoinSet::new(), (kind.common_changes)().fuse());
     loop {
         while watches.have_answered()
             && running.len() < limit
@@ -114,6 +117,9 @@ pub(crate) async fn run(kind: Arc<Kind>, shared: Arc<Shared>) -> anyhow::Result<
         tokio::select! {
             () = shared.stop.cancelled() => break,
             Some(event) = events.next() => watches.handle(event, &mut queue)?,
+            Some(()) = common_changes.next() => {
+                kind.ledger.lock().objects.keys().for_each(|key| queue.wake(key.clone(), Urgency::Routine));
+            }
             Some(finished) = running.join_next() => {
                 let (key, next) = finished?;
                 let still_ours = kind.ledger.lock().objects.contains_key(&key);

@@ -129,10 +129,8 @@ impl<'a> Watches<'a> {
             Event::Delete(object) => (saw(object.metadata, false), Urgency::Change),
             Event::InitApply(object) => return drop(saw(object.metadata, true)),
             Event::Init => return ledger.forget_sightings(watch, |key| source.covers(key)),
-            // Anything may have changed or vanished while there was no watch.
-            Event::InitDone => {
-                (ledger.objects.keys().filter(|key| source.covers(key)).cloned().collect(), Urgency::Routine)
-            }
+            // Anything may have changed or vanished while there was no watch, and be read from any namespace.
+            Event::InitDone => (ledger.objects.keys().cloned().collect(), Urgency::Routine),
         };
         for key in concerned {
             queue.wake(key, urgency);

@@ -28,6 +28,7 @@ use std::{fmt::Debug, sync::Arc, time::Duration};
 
 /// Shorter values occur in ordinary words, and masking them there would give them away.
 const SHORTEST_CONCEALED: usize = 6;
+const SCAN_PAGE: u32 = 100;
 
 /// A typed object in a namespace.
 pub trait Namespaced:
@@ -44,7 +45,7 @@ impl<K> Namespaced for K where
 {
 }
 
-/// Reaches only the namespace of the object being reconciled, so no spec can aim it elsewhere.
+/// Writes only in the namespace of the object being reconciled, so no spec can aim it elsewhere.
 pub struct Pass {
     pub notes: Notes,
     pub(crate) gauges: Vec<Reading>,
@@ -57,6 +58,8 @@ pub struct Pass {
     /// Children that [`Pass::apply`] leaves alone.
     spared: Vec<Target>,
     record: Option<String>,
+    is_forced: bool,
+    is_new_spec: bool,
 }
 
 impl Pass {
@@ -73,13 +76,71 @@ impl Pass {
         };
         let (notes, gauges, due, credentials, spared) = Default::default();
         let record = object.annotations().get(names::RECORD).cloned();
-        Self { notes, gauges, due, kind, client, key, owner, credentials, spared, record }
+        let status = &object.data["status"];
+        let is_forced = object
+            .annotations()
+            .get(names::RECONCILE_AT)
+            .is_some_and(|at| status["lastHandledReconcileAt"] != **at);
+        let is_new_spec = status["observedGeneration"].as_i64() != object.metadata.generation;
+        Self {
+            notes,
+            gauges,
+            due,
+            kind,
+            client,
+            key,
+            owner,
+            credentials,
+            spared,
+            record,
+            is_forced,
+            is_new_spec,
+        }
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.key.namespace
+    }
+
+    /// Whether a user asked for this pass, and so expects nothing to come from a cache.
+    pub fn is_forced(&self) -> bool {
+        self.is_forced
+    }
+
+    /// Whether no pass has reported on this spec yet.
+    pub fn is_new_spec(&self) -> bool {
+        self.is_new_spec
     }
 
     /// Reads an object afresh. A later change to it wakes this one, if its kind's watch covers it.
     pub async fn get<K: Namespaced>(&self, name: &str) -> Result<Option<K>, Problem> {
-        let target = self.target(&ApiResource::erase::<K>(&()), name)?;
-        self.typed().get_opt(name).await.map_err(|error| self.refusal("read", &target, &error))
+        self.get_in(&self.key.namespace, name).await
+    }
+
+    /// Like [`Pass::get`], for a kind whose objects say themselves which other namespaces may use them.
+    pub async fn get_in<K: Namespaced>(&self, namespace: &str, name: &str) -> Result<Option<K>, Problem> {
+        let target = self.target_in(&ApiResource::erase::<K>(&()), namespace, name)?;
+        let found = Api::namespaced(self.client.clone(), namespace).get_opt(name).await;
+        found.map_err(|error| self.refusal("read", &target, &error))
+    }
+
+    /// Like [`Pass::list`], for what may be many: only what `keep` makes of each one's metadata is held.
+    pub async fn scan<K: Namespaced, T>(
+        &self,
+        selector: &Selector,
+        keep: impl Fn(ObjectMeta) -> Option<T>,
+    ) -> Result<Vec<T>, Problem> {
+        let (mut page, mut kept) = (ListParams::default().labels_from(selector).limit(SCAN_PAGE), Vec::new());
+        loop {
+            let found = self.typed::<K>().list_metadata(&page).await;
+            let found =
+                found.map_err(|error| Problem::from_api(&format!("list {}", K::plural(&())), &error))?;
+            kept.extend(found.items.into_iter().filter_map(|object| keep(object.metadata)));
+            page.continue_token = found.metadata.continue_.filter(|token| !token.is_empty());
+            if page.continue_token.is_none() {
+                return Ok(kept);
+            }
+        }
     }
 
     pub async fn list<K: Namespaced>(&self, selector: &Selector) -> Result<Vec<K>, Problem> {
@@ -124,18 +185,24 @@ impl Pass {
 
     /// Also notes that this object depends on the target.
     fn target(&self, resource: &ApiResource, name: &str) -> Result<Target, Problem> {
+        self.target_in(resource, &self.key.namespace, name)
+    }
+
+    fn target_in(&self, resource: &ApiResource, namespace: &str, name: &str) -> Result<Target, Problem> {
         let Some(watch) = self.kind.watches.iter().position(|watch| watch.resource == *resource) else {
             let message =
                 format!("The operator uses {} without watching them. This is a bug.", resource.plural);
             return Err(Problem::failed(Reason::InternalError, message));
         };
-        // The name becomes part of a URL.
-        if !names::is_object_name(name) {
-            let message = format!("{name:?} cannot be the name of a {}.", resource.kind);
-            return Err(Problem::stalled(Reason::InvalidSpec, message));
+        // They become part of a URL.
+        for (name, kind) in [(namespace, "namespace"), (name, &resource.kind)] {
+            if !names::is_object_name(name) {
+                let message = format!("{name:?} cannot be the name of a {kind}.");
+                return Err(Problem::stalled(Reason::InvalidSpec, message));
+            }
         }
         let target = Target { watch, name: name.to_owned() };
-        self.kind.ledger.lock().note_read(&self.key, &target);
+        self.kind.ledger.lock().note_read(&self.key, namespace, &target);
         Ok(target)
     }
 

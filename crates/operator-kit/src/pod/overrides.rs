@@ -18,8 +18,13 @@ pub fn decode_override(field: &str, value: Option<&Value>) -> Result<PodTemplate
 pub fn merge_override(
     field: &str,
     ours: &mut PodTemplateSpec,
-    theirs: PodTemplateSpec,
+    mut theirs: PodTemplateSpec,
 ) -> Result<(), InvalidField> {
+    if let Some(pod) = &mut theirs.spec {
+        // The API server fills each of these from the other, so one that we did not own would outlast its removal.
+        pod.service_account = pod.service_account_name.take().or(pod.service_account.take());
+        pod.service_account_name.clone_from(&pod.service_account);
+    }
     let before = ours.clone();
     ours.merge_from(theirs);
     let taken = |path: String| {

@@ -24,7 +24,7 @@ fn subject() -> Subject {
         "containers": [{"name": "headscale", "envFrom": [{"secretRef": {"name": "extra"}}],
             // The API server rewrites these quantities and drops the empty list.
             "resources": {"limits": {"cpu": 1, "memory": "1024Mi"}, "requests": {"cpu": 0.5}}, "args": []}],
-        "hostNetwork": false, "initContainers": [], "nodeSelector": {},
+        "serviceAccountName": "operator", "hostNetwork": false, "initContainers": [], "nodeSelector": {},
     }});
     Subject {
         operator: Operator::with_chart("headscale-operator"),

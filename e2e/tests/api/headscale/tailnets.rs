@@ -2,6 +2,7 @@
 
 use axum::Router;
 use e2e::{Outside, PodState, Programs, Rig};
+use futures::future::{self, BoxFuture};
 use headscale_stand_in::{Database, Instance, Storage};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -133,7 +134,7 @@ impl Outside for Tailnets {
         Some(self)
     }
 
-    fn state(&self) -> Value {
+    fn state(&self) -> BoxFuture<'_, anyhow::Result<Value>> {
         let describe = |volume: &Volume| {
             let backups: Vec<_> = volume.backups.lock().values().map(|backup| backup.minor).collect();
             let database = volume.database.lock();
@@ -148,6 +149,8 @@ impl Outside for Tailnets {
                 "policy": database.policies.last(), "inForce": database.policy_in_force,
             })
         };
-        self.volumes.lock().iter().map(|(claim, volume)| (claim.clone(), describe(volume))).collect()
+        Box::pin(future::ok(
+            self.volumes.lock().iter().map(|(claim, volume)| (claim.clone(), describe(volume))).collect(),
+        ))
     }
 }

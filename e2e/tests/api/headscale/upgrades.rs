@@ -19,9 +19,9 @@ async fn set_version(rig: &Rig, version: &str, reason: &str) -> Result<Value> {
 }
 
 /// The release of the database, and of each backup.
-fn minors(rig: &Rig) -> Value {
-    let state = &rig.outside.as_ref().map(|outside| outside.state()).unwrap_or_default()["mesh-data"];
-    json!([state["minor"], state["backups"]])
+async fn minors(rig: &Rig) -> Result<Value> {
+    let state = &rig.outside_state().await?["mesh-data"];
+    Ok(json!([state["minor"], state["backups"]]))
 }
 
 fn stick(rig: &Rig, stuck: &[(&'static str, PodState)]) {
@@ -56,7 +56,7 @@ async fn a_failed_step_goes_back_stalls_and_is_tried_again_only_after_a_change()
     let status = set_version(&rig, "0.27.1", "UpgradeFailed").await?;
     assert!(status["upgrade"]["failure"].to_string().contains("is not defined in the Policy"), "{status}");
     assert_eq!([&status["version"], &status["upgrade"]["to"]], ["0.25.1", "0.26.1"]);
-    assert!(minors(&rig) == json!([25, [24, 25]]) && is_serving(&rig).await?);
+    assert!(minors(&rig).await? == json!([25, [24, 25]]) && is_serving(&rig).await?);
 
     rig.operator.start(&[]).await?;
     rig.reconcile(MESH).await?;
@@ -64,13 +64,13 @@ async fn a_failed_step_goes_back_stalls_and_is_tried_again_only_after_a_change()
     rig.wait_gone("Deployment/mesh").await?;
     rig.create(&object("Server", "mesh", doomed("0.27.1"))).await?;
     rig.wait_for(MESH, "UpgradeFailed").await?;
-    assert_eq!(minors(&rig), json!([25, [24, 25]]));
+    assert_eq!(minors(&rig).await?, json!([25, [24, 25]]));
 
     rig.annotate(MESH, "deckhand.dev/retry-upgrade-at", Some("now")).await?;
     e2e::eventually(async || {
         rig.wait_for(MESH, "UpgradeFailed").await?;
         anyhow::ensure!(
-            minors(&rig) == json!([25, [24, 25, 25]]) && is_serving(&rig).await?,
+            minors(&rig).await? == json!([25, [24, 25, 25]]) && is_serving(&rig).await?,
             "it is not tried again"
         );
         Ok(())
@@ -81,7 +81,7 @@ async fn a_failed_step_goes_back_stalls_and_is_tried_again_only_after_a_change()
     rig.edit(MESH, json!({"spec": {"policy": {"inline": policy_for("alice@")}}})).await?;
     let status = rig.wait_for(MESH, "Ready").await?["status"].take();
     assert_eq!((&status["version"], status.get("upgrade")), (&json!("0.27.1"), None));
-    assert_eq!(minors(&rig), json!([27, [24, 25, 25, 25, 26]]));
+    assert_eq!(minors(&rig).await?, json!([27, [24, 25, 25, 25, 26]]));
     rig.finish()
 }
 
@@ -109,12 +109,12 @@ async fn without_a_backup_nothing_migrates_unless_the_user_has_one() -> Result<(
     ] {
         stick(&rig, &[("backup", state)]);
         assert!(set_version(&rig, "0.29.2", "UpgradeFailed").await?["upgrade"].to_string().contains(words));
-        assert!(minors(&rig) == json!([28, []]) && is_serving(&rig).await?);
+        assert!(minors(&rig).await? == json!([28, []]) && is_serving(&rig).await?);
         assert_eq!(set_version(&rig, "0.28.0", "Ready").await?.get("upgrade"), None);
     }
     rig.annotate(MESH, "deckhand.dev/backed-up", Some("0.28.0")).await?;
     set_version(&rig, "0.29.2", "Ready").await?;
-    assert_eq!(minors(&rig), json!([29, []]));
+    assert_eq!(minors(&rig).await?, json!([29, []]));
     rig.finish()
 }
 
@@ -135,7 +135,7 @@ async fn postgres_takes_each_step_only_with_the_users_word() -> Result<()> {
         Ok(())
     })
     .await?;
-    assert!(minors(&rig) == json!([28, []]) && is_serving(&rig).await?);
+    assert!(minors(&rig).await? == json!([28, []]) && is_serving(&rig).await?);
     rig.finish()
 }
 
@@ -169,7 +169,7 @@ async fn an_upgrade_under_way_takes_no_writes_and_can_be_withdrawn_or_outlive_it
     stick(&rig, &[]);
     rig.wait_for("User/alice", "Ready").await?;
     assert_eq!(rig.wait_for(MESH, "DowngradeRefused").await?["status"]["version"], "0.28.0");
-    assert_eq!(minors(&rig), json!([28, [27, 28]]));
+    assert_eq!(minors(&rig).await?, json!([28, [27, 28]]));
     rig.finish()
 }
 
@@ -186,7 +186,7 @@ async fn the_claims_release_counts_for_a_new_server_and_a_refusal_leaves_the_pod
     rig.wait_gone("Deployment/mesh").await?;
     rig.create(&object("Server", "mesh", json!({"version": "0.28.0"}))).await?;
     rig.settle().await?;
-    assert_eq!(minors(&rig), json!([28, [26, 27]]));
+    assert_eq!(minors(&rig).await?, json!([28, [26, 27]]));
     rig.finish()
 }
 
@@ -203,7 +203,7 @@ async fn an_evicted_pod_of_the_old_patch_does_not_start_the_upgrade_over() -> Re
     let status = json!({"status": {"phase": "Failed", "containerStatuses": [container]}});
     rig.kubectl(&["patch", &evicted, "--subresource=status", "--type=merge", &format!("--patch={status}")])?;
     set_version(&rig, "0.29.2", "Ready").await?;
-    assert_eq!(minors(&rig), json!([29, [29]]));
+    assert_eq!(minors(&rig).await?, json!([29, [29]]));
     rig.finish()
 }
 

@@ -3,11 +3,7 @@
 use super::{TOKEN, subject, widget};
 use anyhow::{Context, Result, ensure};
 use e2e::{Rig, condition, eventually};
-use serde_json::{Value, json};
-
-fn registry(rig: &Rig) -> Value {
-    json!(rig.outside.as_ref().map(|outside| outside.state()))
-}
+use serde_json::json;
 
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
@@ -83,10 +79,10 @@ async fn suspending_stops_repairs_and_clean_up() -> Result<()> {
     assert_eq!(rig.find("ConfigMap/gadget").await?, None);
     rig.delete(&rig.id).await?;
     rig.reconcile(&rig.id).await?;
-    assert_eq!(registry(&rig), json!(["gadget says one"]));
+    assert_eq!(rig.outside_state().await?, json!(["gadget says one"]));
     rig.annotate(&rig.id, "deckhand.dev/suspend", None).await?;
     rig.wait_gone(&rig.id).await?;
-    assert_eq!(registry(&rig), json!([]));
+    assert_eq!(rig.outside_state().await?, json!([]));
     rig.finish()
 }
 
@@ -99,7 +95,7 @@ async fn orphaning_keeps_what_is_outside_even_if_misspelt() -> Result<()> {
     rig.wait_for(&rig.id, "InvalidAnnotation").await?;
     rig.annotate(&rig.id, "deckhand.dev/deletion-policy", Some("orphan")).await?;
     rig.wait_gone(&rig.id).await?;
-    assert_eq!(registry(&rig), json!(["gadget says one"]));
+    assert_eq!(rig.outside_state().await?, json!(["gadget says one"]));
     rig.finish()
 }
 
@@ -113,7 +109,7 @@ async fn a_failed_read_is_not_taken_for_absence() -> Result<()> {
     assert!(rig.operator.metric(&["deckhand_outside_requests_total", "code=\"500\""]).await? >= 1.0);
     rig.operator.proxy.refuse(None);
     rig.wait_gone(&rig.id).await?;
-    assert_eq!(registry(&rig), json!([]));
+    assert_eq!(rig.outside_state().await?, json!([]));
     rig.finish()
 }
 
@@ -138,7 +134,7 @@ async fn leaving_a_shard_is_not_deletion_and_references_are_read_unfiltered() ->
     rig.settle().await?;
     relabel("b").await?;
     wait_for_series(&rig, "gadget", 0.0).await?;
-    assert_eq!(registry(&rig), json!(["gadget says one"]));
+    assert_eq!(rig.outside_state().await?, json!(["gadget says one"]));
     rig.delete("ConfigMap/first").await?;
     relabel("a").await?;
     eventually(async || rig.get("ConfigMap/first").await).await?;

@@ -38,11 +38,10 @@ fn subject() -> Subject {
         "data": {"text": "one", "leftover": "x"}});
     Subject {
         operator: Operator {
-            name: "widget-operator",
             rights: Rights::Rules(rules),
-            env: Vec::new(),
             outside: Some(registry::start),
             outside_url_variable: Some("WIDGET_REGISTRY"),
+            ..Operator::with_chart("widget-operator")
         },
         given: vec![json!({"kind": "Secret", "metadata": {"name": "access"},
                 "stringData": {"token": format!("{TOKEN}\n")}})],

@@ -6,6 +6,7 @@ use axum::{
     routing::{get, put},
 };
 use e2e::Outside;
+use futures::future::{self, BoxFuture};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use std::sync::Arc;
@@ -49,10 +50,8 @@ impl Outside for Registry {
             .with_state(self)
     }
 
-    fn state(&self) -> Value {
-        self.entries()
-            .iter()
-            .map(|entry| json!(format!("{} says {}", entry["name"], entry["text"]).replace('"', "")))
-            .collect()
+    fn state(&self) -> BoxFuture<'_, anyhow::Result<Value>> {
+        let describe = |entry: &Value| format!("{} says {}", entry["name"], entry["text"]).replace('"', "");
+        Box::pin(future::ok(self.entries().iter().map(describe).collect()))
     }
 }

@@ -5,6 +5,7 @@ mod releases;
 mod trouble;
 mod upgrades;
 
+use crate::tools::{from_client, start_client, start_pod};
 use anyhow::{Context, Result};
 use e2e::{World, eventually};
 use serde_json::{Value, json};
@@ -75,28 +76,6 @@ async fn user_and_key(world: &World) -> Result<String> {
 fn policy(source: &str, destination: &str) -> Value {
     let rule = json!({"action": "accept", "src": [source], "dst": [destination]});
     json!({"inline": format!("// Who may.\r\n{{\"acls\": [{rule},],}} // The end.")})
-}
-
-/// Runs a program of the image in a pod of its own, for `kubectl exec`.
-async fn start_pod(world: &World, name: &str, mut container: Value) -> Result<()> {
-    container["name"] = json!(name);
-    container["volumeMounts"] = json!([{"name": "tmp", "mountPath": "/tmp"}]);
-    container["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": 1000,
-        "allowPrivilegeEscalation": false,
-        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
-    let spec = json!({"containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}],
-        "terminationGracePeriodSeconds": 0});
-    world.create(&json!({"kind": "Pod", "metadata": {"name": name}, "spec": spec})).await.map(drop)
-}
-
-async fn start_client(world: &World) -> Result<()> {
-    start_pod(world, "client", json!({"image": "busybox:1.37.0", "command": ["busybox", "sleep", "600"]}))
-        .await?;
-    eventually(async || from_client(world, &["true"])).await.map(drop)
-}
-
-fn from_client(world: &World, command: &[&str]) -> Result<String> {
-    world.kubectl(&[&["exec", "client", "--", "busybox", "timeout", "5", "busybox"], command].concat())
 }
 
 /// As a web UI would call it.

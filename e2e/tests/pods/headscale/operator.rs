@@ -5,8 +5,6 @@ use anyhow::{Context, Result};
 use e2e::{World, eventually};
 use serde_json::json;
 
-const MEMORY_BUDGET: f64 = 16.0 * 1024.0 * 1024.0;
-
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn the_example_answers_through_its_service_and_opens_no_port_without_a_credential() -> Result<()> {
@@ -68,10 +66,7 @@ async fn the_grpc_address_can_be_reached() -> Result<()> {
 async fn the_operator_stays_within_its_memory_budget() -> Result<()> {
     let world = running(json!({})).await?;
     user_and_key(&world).await?;
-    let metrics = world.metrics_of("headscale-operator").await?;
-    let resident = metrics.lines().find_map(|line| line.strip_prefix("process_resident_memory_bytes "));
-    let resident: f64 = resident.context("there is no such metric")?.parse()?;
-    assert!(resident < MEMORY_BUDGET, "{resident} bytes are resident");
+    crate::tools::check_memory(&world, "headscale-operator").await?;
     world.finish().await
 }
 

@@ -1,0 +1,37 @@
+//! What the scenarios of all operators use.
+
+use anyhow::{Context, Result};
+use e2e::{World, eventually};
+use serde_json::{Value, json};
+
+const MEMORY_BUDGET: f64 = 16.0 * 1024.0 * 1024.0;
+
+/// Runs a program of the image in a pod of its own, for `kubectl exec`.
+pub async fn start_pod(world: &World, name: &str, mut container: Value) -> Result<()> {
+    container["name"] = json!(name);
+    container["volumeMounts"] = json!([{"name": "tmp", "mountPath": "/tmp"}]);
+    container["securityContext"] = json!({"runAsNonRoot": true, "runAsUser": 1000,
+        "allowPrivilegeEscalation": false,
+        "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"}});
+    let spec = json!({"containers": [container], "volumes": [{"name": "tmp", "emptyDir": {}}],
+        "terminationGracePeriodSeconds": 0});
+    world.create(&json!({"kind": "Pod", "metadata": {"name": name}, "spec": spec})).await.map(drop)
+}
+
+pub async fn start_client(world: &World) -> Result<()> {
+    start_pod(world, "client", json!({"image": "busybox:1.37.0", "command": ["busybox", "sleep", "600"]}))
+        .await?;
+    eventually(async || from_client(world, &["true"])).await.map(drop)
+}
+
+pub fn from_client(world: &World, command: &[&str]) -> Result<String> {
+    world.kubectl(&[&["exec", "client", "--", "busybox", "timeout", "5", "busybox"], command].concat())
+}
+
+pub async fn check_memory(world: &World, operator: &str) -> Result<()> {
+    let metrics = world.metrics_of(operator).await?;
+    let resident = metrics.lines().find_map(|line| line.strip_prefix("process_resident_memory_bytes "));
+    let resident: f64 = resident.context("there is no such metric")?.parse()?;
+    assert!(resident < MEMORY_BUDGET, "{resident} bytes are resident");
+    Ok(())
+}
