@@ -125,6 +125,8 @@ fn damage(child: &Value) -> Vec<Value> {
         Some("Group") => vec![json!({"spec": {"name": "other"}})],
         Some("SetupKey") => vec![json!({"spec": {"autoGroups": []}})],
         Some("PodDisruptionBudget") => vec![json!({"spec": {"maxUnavailable": 0}})],
+        Some("StatefulSet") => vec![json!({"spec": {"replicas": 0}})],
+        Some("NetworkPolicy") => vec![json!({"spec": {"ingress": [{}]}})],
         Some("Ingress") => vec![json!({"spec": {"tls": null, "rules": [{"host": "other.example"}]}})],
         _ => Vec::new(),
     }

@@ -31,9 +31,15 @@ const PROBE_PERIOD: Duration = Duration::from_millis(100);
 pub trait Programs: Send + Sync {
     /// Asked again and again. The first time starts the pod.
     fn probe(&self, pod: &Value) -> PodState;
-    fn exec(&self, pod: &str, command: &[String]) -> Result<String, String>;
+
+    fn exec(&self, _pod: &str, _command: &[String]) -> Result<String, String> {
+        Err("nothing runs there".to_owned())
+    }
+
     /// `None` if nothing listens.
-    fn listener(&self, pod: &str) -> Option<Router>;
+    fn listener(&self, _pod: &str) -> Option<Router> {
+        None
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,10 +72,14 @@ pub(crate) async fn run(client: Client, namespace: String, programs: Arc<dyn Pro
         }
         for (name, pod) in &pods {
             let state = programs.probe(pod);
-            if reported.get(name) != Some(&state) {
-                let patch = Patch::Merge(json!({"status": status(&pod["spec"], &state)}));
+            // A StatefulSet's next pod has the same name.
+            let uid = pod["metadata"]["uid"].to_string();
+            if reported.get(&uid) != Some(&state) {
+                let patch = Patch::Merge(
+                    json!({"metadata": {"uid": pod["metadata"]["uid"]}, "status": status(&pod["spec"], &state)}),
+                );
                 if api.patch_status(name, &PatchParams::default(), &patch).await.is_ok() {
-                    reported.insert(name.clone(), state);
+                    reported.insert(uid, state);
                 }
             }
         }

@@ -91,7 +91,11 @@ impl Rig {
                 "apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"],
                 "uid": owner["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true,
             }]);
-            self.create_as(manager, &child).await?;
+            // Upstreams that have our name as their field manager use server-side apply.
+            match *manager == self.subject.operator.name {
+                true => self.apply_as(manager, &child).await?,
+                false => self.create_as(manager, &child).await?,
+            };
         }
         Ok(object.clone())
     }

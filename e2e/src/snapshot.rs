@@ -17,6 +17,7 @@ const GENERATED: &[&str] = &[
     "deckhand.dev/record",
     "deployment.kubernetes.io/revision",
     "generation",
+    "healthCheckNodePort",
     "lastHandledReconcileAt",
     "lastTransitionTime",
     "managedFields",

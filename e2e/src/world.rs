@@ -31,13 +31,14 @@ const KINDS: &[(&str, &str, &[&str])] = &[
         ],
     ),
     ("admissionregistration.k8s.io", "v1", &["MutatingWebhookConfiguration"]),
-    ("apps", "v1", &["Deployment", "ReplicaSet"]),
+    ("apps", "v1", &["Deployment", "ReplicaSet", "StatefulSet"]),
     ("coordination.k8s.io", "v1", &["Lease"]),
-    ("networking.k8s.io", "v1", &["Ingress"]),
+    ("networking.k8s.io", "v1", &["Ingress", "NetworkPolicy"]),
     ("policy", "v1", &["PodDisruptionBudget"]),
     ("rbac.authorization.k8s.io", "v1", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
     ("gateway.networking.k8s.io", "v1", &["HTTPRoute"]),
     ("headscale.barpilot.io", "v1alpha1", &["Server", USER, "PreAuthKey"]),
+    ("minikura.kirameki.cafe", "v1alpha1", &["MinecraftServer", "ReverseProxyServer"]),
     ("netbird.io", "v1alpha1", &["Group", "NetworkResource", "NetworkRouter", "SetupKey", "SidecarProfile"]),
     ("deckhand.dev", "v1alpha1", &["AccessPolicy"]),
     ("test.deckhand.dev", "v1", &["Widget"]),
@@ -81,11 +82,15 @@ impl World {
 
     /// `apiVersion` may be left out.
     pub async fn create_as(&self, manager: &str, object: &Value) -> Result<Value> {
-        let (api, resource) = self.api(object["kind"].as_str().context("no kind")?)?;
-        let mut object = object.clone();
-        (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(resource.kind));
+        let (api, object) = self.typed(object)?;
         let params = PostParams { field_manager: Some(manager.to_owned()), ..PostParams::default() };
-        Ok(json!(api.create(&params, &serde_json::from_value(object)?).await?))
+        Ok(json!(api.create(&params, &object).await?))
+    }
+
+    /// Server-side apply.
+    pub async fn apply_as(&self, manager: &str, object: &Value) -> Result<Value> {
+        let (api, object) = self.typed(object)?;
+        Ok(json!(api.patch(&object.name_any(), &PatchParams::apply(manager), &Patch::Apply(&object)).await?))
     }
 
     pub async fn get(&self, id: &str) -> Result<Value> {
@@ -234,6 +239,13 @@ impl World {
             .await
     }
 
+    fn typed(&self, object: &Value) -> Result<(Api<DynamicObject>, DynamicObject)> {
+        let (api, resource) = self.api(object["kind"].as_str().context("no kind")?)?;
+        let mut object = object.clone();
+        (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(resource.kind));
+        Ok((api, serde_json::from_value(object)?))
+    }
+
     fn locate<'a>(&self, id: &'a str) -> Result<(Api<DynamicObject>, &'a str)> {
         let (kind, name) = id.split_once('/').context("expected Kind/name")?;
         Ok((self.api(kind)?.0, name))
@@ -293,7 +305,7 @@ fn check_conditions(object: &Value) -> Result<()> {
     let abnormal: Vec<_> =
         ["Reconciling", "Stalled"].iter().map(|t| condition(object, t)).filter(|c| !c.is_null()).collect();
     ensure!(
-        abnormal.len() == usize::from(ready["status"] == "False"),
+        abnormal.len() == usize::from(ready["status"] == "False" && ready["reason"] != "Stopped"),
         "conditions contradict each other: {object}"
     );
     ensure!(

@@ -43,9 +43,10 @@ fn show(installation: &Installation, operator: &Operator) -> Result<()> {
     println!("\n{}", kubectl(&["get", &examples])?);
     waited?;
 
-    let (service, path) = operator.health;
-    step(format!("GET {path} through the Service {service}"));
-    println!("{}\n", fetch(service, path)?.trim());
+    if let Some((service, path)) = operator.health {
+        step(format!("GET {path} through the Service {service}"));
+        println!("{}\n", fetch(service, path)?.trim());
+    }
 
     step("Some of the operator's metrics");
     let metrics = fetch(&format!("{}:metrics", operator.package()), "/metrics")?;

@@ -12,7 +12,7 @@ pub struct Operator {
     /// What its examples and scenarios run.
     pub programs: &'static [Program],
     /// A Service of its examples, with the port's name, and a path there that the demo shows.
-    pub health: (&'static str, &'static str),
+    pub health: Option<(&'static str, &'static str)>,
     /// Starts what it needs before it is installed, and returns arguments for Helm.
     pub prepare: fn(&Installation) -> Result<Vec<String>>,
 }
@@ -22,14 +22,21 @@ pub static ALL: &[Operator] = &[
         name: "headscale",
         description: "Runs Headscale control servers from manifests",
         programs: &[Program::Headscale, Program::BusyBox, Program::Tailscale],
-        health: ("tailnet-grpc:server", "/health"),
+        health: Some(("tailnet-grpc:server", "/health")),
+        prepare: |_| Ok(Vec::new()),
+    },
+    Operator {
+        name: "minikura",
+        description: "Runs a Minecraft network of servers and proxies from manifests",
+        programs: &[Program::Minecraft],
+        health: None,
         prepare: |_| Ok(Vec::new()),
     },
     Operator {
         name: "netbird",
         description: "Keeps NetBird setup keys, groups, networks, policies and sidecars from manifests",
         programs: &[Program::NetBird, Program::BusyBox],
-        health: ("netbird:http", "/api/instance"),
+        health: Some(("netbird:http", "/api/instance")),
         prepare: netbird_server::start,
     },
 ];

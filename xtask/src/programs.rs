@@ -19,6 +19,8 @@ pub enum Program {
     Tailscale,
     /// Its management server and its client.
     NetBird,
+    /// Its server and its proxies.
+    Minecraft,
 }
 
 impl Program {
@@ -27,6 +29,7 @@ impl Program {
         match self {
             Self::Headscale => headscale(binaries),
             Self::NetBird => netbird(binaries),
+            Self::Minecraft => Ok((minecraft()?, "STAND-INS, not the real server and proxies".to_owned())),
             Self::BusyBox => Ok((vec![busybox("busybox:1.37.0")?], "real, Debian's build".to_owned())),
             Self::Tailscale if binaries.is_none() => {
                 Ok((Vec::new(), "none, as it cannot join a stand-in".to_owned()))
@@ -91,4 +94,30 @@ fn netbird(binaries: Option<&Path>) -> Result<(Vec<PathBuf>, String)> {
         .program("/usr/local/bin/netbird", stand_in)
         .env(&["PATH=/usr/local/bin:/bin"]);
     Ok((vec![server.save("netbird-server")?, client.save("netbird")?], what))
+}
+
+/// Laid out like the stock images, and a player beside them.
+fn minecraft() -> Result<Vec<PathBuf>> {
+    let (stand_in, shell) =
+        (fs::read(cargo::build_static("minecraft-stand-in")?)?, fs::read(tools::BUSYBOX.path()?)?);
+    let pack = |name: &str, java: u8, shell_path: &str, programs: &[&str]| {
+        let image = Image::new(name.to_owned()).program(shell_path, shell.clone());
+        let image = programs.iter().fold(image, |image, path| image.program(path, stand_in.clone()));
+        image
+            .env(&["PATH=/usr/local/bin:/bin", &format!("STAND_IN_JAVA={java}")])
+            .save(&name.replace(['/', ':'], "-"))
+    };
+    let server = |java| {
+        pack(
+            &format!("itzg/minecraft-server:2026.8.1-java{java}"),
+            java,
+            "/bin/sh",
+            &["/usr/local/bin/mc-server-runner", "/start"],
+        )
+    };
+    let others = [
+        pack("itzg/mc-proxy:2026.7.0-java25", 25, "/bin/sh", &["/usr/bin/run-bungeecord.sh"]),
+        pack("deckhand.invalid/player:1", 0, "/bin/busybox", &["/player"]),
+    ];
+    [17, 21, 25].map(server).into_iter().chain(others).collect()
 }

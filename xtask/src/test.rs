@@ -8,12 +8,13 @@ use crate::{
     install::Installation,
     operators::{self, Operator},
     shell::{Run, step},
-    tools::{HELM, KUBECTL},
+    tools::{HELM, JAVAS, KUBECTL, MCSTATUS, Tool},
 };
 use anyhow::{Result, ensure};
-use std::ffi::OsString;
+use std::{ffi::OsString, process::Command};
 
 const NEEDS_REAL_PROGRAMS: &str = "::real::";
+const NEEDS_STAND_INS: &str = "::stand_in::";
 const NEEDS_MACHINES: &str = "::joined_machines_";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -53,13 +54,20 @@ pub fn run(only: Option<Tier>, filter: Option<&str>, options: &ClusterOptions) -
 }
 
 fn api(cluster: &Cluster, filter: Option<&str>) -> Result<()> {
-    let Ok(url) = std::env::var("DECKHAND_TEST_NETBIRD_URL") else {
-        step("Headscale and NetBird: STAND-INS.");
-        return scenarios(cluster, "api", filter);
-    };
-    let result = scenarios(cluster, "api", filter.into_iter().chain(["--skip", NEEDS_MACHINES]));
-    step(format!("Headscale: a STAND-IN. NetBird: the server at {url}."));
-    step(format!("NOT RUN, as a real server lets only a real client join: the tests named {NEEDS_MACHINES}"));
+    let real_netbird = std::env::var("DECKHAND_TEST_NETBIRD_URL").ok();
+    let javas = JAVAS.into_iter().map(Tool::path).collect::<Result<Vec<_>>>()?;
+    let mut tests = scenarios(cluster, "api", filter)?;
+    tests
+        .env("DECKHAND_TEST_JAVAS", std::env::join_paths(javas)?)
+        .env("DECKHAND_TEST_MCSTATUS", MCSTATUS.path()?);
+    let result = tests.args(real_netbird.iter().flat_map(|_| ["--skip", NEEDS_MACHINES])).run();
+    let netbird = real_netbird.as_ref().map_or("a STAND-IN".to_owned(), |url| format!("the server at {url}"));
+    step(format!("Java and mcstatus: real. Headscale and Minecraft: STAND-INS. NetBird: {netbird}."));
+    if real_netbird.is_some() {
+        step(format!(
+            "NOT RUN, as a real server lets only a real client join: the tests named {NEEDS_MACHINES}"
+        ));
+    }
     result
 }
 
@@ -84,8 +92,15 @@ fn end_to_end(
     if uses_stand_ins {
         arguments.extend(["--skip", NEEDS_REAL_PROGRAMS].map(OsString::from));
     }
-    let result = scenarios(&installation.cluster, "pods", arguments);
+    let pulls_images = !options.packs_programs(options.backend()?);
+    if pulls_images {
+        arguments.extend(["--skip", NEEDS_STAND_INS].map(OsString::from));
+    }
+    let result = scenarios(&installation.cluster, "pods", arguments)?.run();
     step(&installation.summary);
+    if pulls_images {
+        step(format!("NOT RUN, as they need --stand-ins: the tests named {NEEDS_STAND_INS}"));
+    }
     if uses_stand_ins {
         step(format!("NOT RUN, as they need the real programs: the tests named {NEEDS_REAL_PROGRAMS}"));
     }
@@ -96,13 +111,14 @@ fn scenarios(
     cluster: &Cluster,
     target: &str,
     filters: impl IntoIterator<Item: AsRef<std::ffi::OsStr>>,
-) -> Result<()> {
-    cargo::prepare(&mut cluster.command(cargo::program()))
+) -> Result<Command> {
+    let mut tests = cluster.command(cargo::program());
+    cargo::prepare(&mut tests)
         .args(["test", "--frozen", "--workspace", "--test", target, "--", "--ignored"])
         .args(filters)
         // They mostly wait, so more can run than there are cores.
         .env("RUST_TEST_THREADS", std::env::var_os("RUST_TEST_THREADS").unwrap_or_else(|| "5".into()))
         .env("DECKHAND_TEST_KUBECTL", KUBECTL.path()?)
-        .env("DECKHAND_TEST_HELM", HELM.path()?)
-        .run()
+        .env("DECKHAND_TEST_HELM", HELM.path()?);
+    Ok(tests)
 }

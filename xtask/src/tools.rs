@@ -18,6 +18,8 @@ enum Source {
     /// Unpacked from Debian 13, not installed. Debian's own revision of the version may move.
     Debian,
     GoModule,
+    /// With a Python of its own from conda-forge.
+    PyPi,
 }
 
 #[derive(Clone, Copy)]
@@ -37,6 +39,10 @@ const fn kubernetes(file: &'static str) -> Tool {
     tool(Source::CondaForge, "kubernetes-server", KUBERNETES, file)
 }
 
+const fn java(version: &'static str) -> Tool {
+    tool(Source::CondaForge, "openjdk", version, "bin/java")
+}
+
 pub const KUBECTL: Tool = tool(Source::CondaForge, "kubernetes-client", KUBERNETES, "bin/kubectl");
 pub const API_SERVER: Tool = kubernetes("bin/kube-apiserver");
 pub const CONTROLLER_MANAGER: Tool = kubernetes("bin/kube-controller-manager");
@@ -54,6 +60,8 @@ pub const CONTAINERD: Tool = tool(Source::Debian, "containerd", "1.7.24", "usr/b
 pub const CTR: Tool = Tool { file: "usr/bin/ctr", ..CONTAINERD };
 pub const BUSYBOX: Tool = tool(Source::Debian, "busybox-static", "1:1.37.0", "usr/bin/busybox");
 pub const KIND: Tool = tool(Source::GoModule, "sigs.k8s.io/kind", "0.30.0", "bin/kind");
+pub const MCSTATUS: Tool = tool(Source::PyPi, "mcstatus", "15.0.1", "bin/mcstatus");
+pub const JAVAS: [Tool; 3] = [java("17.0.18"), java("21.0.10"), java("25.0.2")];
 /// Only runs with real binaries of Headscale need these.
 pub const TAILSCALE: Tool =
     tool(Source::GoModule, "tailscale.com/cmd/tailscale", TAILSCALE_VERSION, "bin/tailscale");
@@ -61,8 +69,11 @@ pub const TAILSCALED: Tool =
     tool(Source::GoModule, "tailscale.com/cmd/tailscaled", TAILSCALE_VERSION, "bin/tailscaled");
 
 pub fn install_all() -> Result<()> {
-    for tool in [KUBECTL, API_SERVER, HELM, COREDNS, CNI_BRIDGE, RUNC, CRANE, ETCD, CONTAINERD, BUSYBOX, KIND]
-    {
+    let tools = [
+        KUBECTL, API_SERVER, HELM, COREDNS, CNI_BRIDGE, RUNC, CRANE, ETCD, CONTAINERD, BUSYBOX, KIND,
+        MCSTATUS,
+    ];
+    for tool in tools.into_iter().chain(JAVAS) {
         println!("{} {}: {}", tool.package, tool.version, tool.path()?.display());
     }
     Ok(())
@@ -104,19 +115,14 @@ impl Tool {
     fn install(self, home: &Path) -> Result<()> {
         let Self { package, version, .. } = self;
         match self.source {
-            Source::CondaForge => Command::new("micromamba")
-                .args([
-                    "create",
-                    "--yes",
-                    "--quiet",
-                    "--override-channels",
-                    "--channel=conda-forge",
-                    "--prefix",
-                ])
-                .arg(home)
-                .arg(format!("{package}={version}"))
-                .read()
-                .map(drop),
+            Source::CondaForge => create_environment(home, &[&format!("{package}={version}")]),
+            Source::PyPi => {
+                create_environment(home, &["python=3.12", "pip"])?;
+                Command::new(home.join("bin/pip"))
+                    .args(["install", &format!("{package}=={version}")])
+                    .read()
+                    .map(drop)
+            }
             Source::GoModule => Command::new("go")
                 .arg("install")
                 .arg(format!("{package}@v{version}"))
@@ -134,7 +140,7 @@ impl Source {
     fn missing(self) -> Option<&'static str> {
         let lacks = |program| which::which(program).is_err();
         match self {
-            Self::CondaForge => {
+            Self::CondaForge | Self::PyPi => {
                 lacks("micromamba").then_some("install micromamba (https://mamba.readthedocs.io)")
             }
             Self::GoModule => lacks("go").then_some("install Go (https://go.dev/doc/install)"),
@@ -144,6 +150,12 @@ impl Source {
             }
         }
     }
+}
+
+fn create_environment(home: &Path, packages: &[&str]) -> Result<()> {
+    let mut create = Command::new("micromamba");
+    create.args(["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"]);
+    create.arg(home).args(packages).read().map(drop)
 }
 
 fn cache() -> Result<PathBuf> {

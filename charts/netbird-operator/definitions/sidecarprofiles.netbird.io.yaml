@@ -85,7 +85,7 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that a pod must have.
+                    description: Labels that an object must have.
                     nullable: true
                     type: object
                 type: object

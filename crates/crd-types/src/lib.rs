@@ -4,6 +4,8 @@
 
 #[cfg(feature = "headscale")]
 pub mod headscale;
+#[cfg(feature = "minikura")]
+pub mod minikura;
 #[cfg(feature = "netbird")]
 pub mod netbird;
 pub mod schema;

@@ -5,10 +5,10 @@ use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
 /// Their upstream definitions admit an object without a spec.
-const GROUPS_WITH_OPTIONAL_SPEC: [&str; 1] = ["headscale.barpilot.io"];
+const GROUPS_WITH_OPTIONAL_SPEC: [&str; 2] = ["headscale.barpilot.io", "minikura.kirameki.cafe"];
 
 /// A value that the API server stores as written, and that the operator checks itself.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -31,6 +31,26 @@ pub struct KeyRef {
     pub name: String,
     /// The key in it.
     pub key: String,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct LabelSelector {
+    /// Labels that an object must have.
+    pub match_labels: Option<BTreeMap<String, String>>,
+    /// Conditions that its labels must meet.
+    pub match_expressions: Option<Vec<LabelCondition>>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct LabelCondition {
+    /// The label.
+    pub key: String,
+    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
+    pub operator: String,
+    /// The values, for `In` and `NotIn`.
+    pub values: Option<Vec<String>>,
 }
 
 /// The definition of `K` as the charts install it.

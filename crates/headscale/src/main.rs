@@ -17,7 +17,7 @@ fn main() -> ExitCode {
         return helper::main();
     }
     operator_kit::Operator::new("headscale-operator")
-        .kind(server::Servers { own_image: env::var(helper::IMAGE_VARIABLE).ok() })
+        .kind(server::Servers { own_image: env::var(operator_kit::pod::IMAGE_VARIABLE).ok() })
         .kind(user::Users)
         .kind(pre_auth_key::PreAuthKeys)
         .run()

@@ -6,6 +6,7 @@ use crate::{
     groups::Allowance,
     marks,
     reason::{Reason, or_orphan},
+    router,
 };
 use crd_types::netbird::{Group, GroupStatus, NetworkRouter};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
@@ -56,12 +57,19 @@ impl Reconciler for Groups {
             Some(found) => found,
             None => {
                 status.group_id = None;
-                create_or_adopt(&session, pass, name, router_of(object).is_some()).await?
+                create_or_adopt(
+                    &session,
+                    pass,
+                    name,
+                    router_of(object).is_some() && name.starts_with(router::PREFIX),
+                )
+                .await?
             }
         };
         (status.group_id, status.adopted) = (Some(group.id.clone()), Some(record.adopted));
         // An adopted group may be another object's too, and the two must not take turns renaming it.
         if group.name != name && (!record.adopted || record.name != name) {
+            may_rename(&allowance, &group, &record)?;
             group = rename(&session, &group, name).await?;
         }
         name.clone_into(&mut record.name);
@@ -78,7 +86,8 @@ impl Reconciler for Groups {
 
     async fn clean_up(&self, object: &Group, pass: &mut Pass) -> Result<(), Problem> {
         let (session, status) = (self.0.session(pass), object.status.clone().unwrap_or_default());
-        if status.adopted == Some(true) && marks::load::<Record>(pass).is_none_or(|record| record.adopted) {
+        let is_same = |record: Record| record.adopted || record.id == status.group_id;
+        if status.adopted == Some(true) && marks::load(pass).is_none_or(is_same) {
             return Ok(());
         }
         if let Some(owner) = router_of(object)
@@ -125,9 +134,12 @@ async fn find(
         let record = recorded.filter(|record| record.id.as_deref() == Some(id)).unwrap_or_else(|| Record {
             id: Some(id.to_owned()),
             name: group.name.clone(),
-            adopted: status.adopted == Some(true),
+            adopted: false,
         });
-        return Ok(Some((group, record)));
+        return Ok(Some((
+            group,
+            Record { adopted: record.adopted || status.adopted == Some(true), ..record },
+        )));
     }
     let Some(record) = recorded else { return Ok(None) };
     let group = match &record.id {
@@ -140,10 +152,12 @@ async fn find(
             .await?
             .pop(),
     };
-    // Unlike the status, a record can be written by users.
-    let group = group.filter(|group| allowance.admits(&group.name));
-    let id = group.as_ref().map(|group| group.id.clone());
-    Ok(group.map(|group| (group, Record { id, ..record })))
+    // Unlike the status, a record can be written by users. So under limits it does not prove who made a group.
+    let Some(group) = group.filter(|group| allowance.admits(&group.name)) else { return Ok(None) };
+    let is_doubtful =
+        allowance.is_limited() && record.id.is_some() && !group.name.starts_with(router::PREFIX);
+    let record = Record { id: Some(group.id.clone()), adopted: record.adopted || is_doubtful, ..record };
+    Ok(Some((group, record)))
 }
 
 async fn create_or_adopt(
@@ -177,6 +191,19 @@ async fn create_or_adopt(
     };
     record.id = Some(group.id.clone());
     Ok((group, record))
+}
+
+/// Limits go by names, so a rename could bring a group within them, or take a shared one out of other namespaces'.
+fn may_rename(allowance: &Allowance, group: &api::Group, record: &Record) -> Result<(), Problem> {
+    let is_own = !record.adopted && (allowance.admits(&group.name) || group.name.starts_with(router::PREFIX));
+    let message = format!(
+        "The group is still {:?}: under allowedGroups, a namespace renames only allowed groups that it has made. \
+         Set spec.name back, or make another Group.",
+        group.name
+    );
+    (is_own || !allowance.is_limited())
+        .then_some(())
+        .ok_or_else(|| Problem::stalled(Reason::RenameRefused, message))
 }
 
 async fn rename(session: &Session<'_>, group: &api::Group, name: &str) -> Result<api::Group, Problem> {

@@ -1,8 +1,14 @@
 //! Decoding users' JSON, with errors that name the field and never quote a value.
 
-use crate::{Problem, Reason, names::is_object_name};
+use crate::{
+    Problem, Reason,
+    names::{is_label_value, is_object_name},
+};
+use crd_types::schema::LabelSelector;
+use kube::core::{Expression, Selector};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use std::collections::BTreeSet;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{field}: {why}.")]
@@ -53,6 +59,52 @@ pub fn object_name<'a>(field: &str, name: &'a str) -> Result<&'a str, InvalidFie
 /// Upstream's operators store an empty string for a field that was left out.
 pub fn given(field: Option<&String>) -> Option<&str> {
     field.map(|text| text.trim()).filter(|text| !text.is_empty())
+}
+
+/// Selects everything if there is none.
+pub fn selector(field: &str, theirs: Option<&LabelSelector>) -> Result<Selector, InvalidField> {
+    let theirs = theirs.cloned().unwrap_or_default();
+    let mut expressions = Vec::new();
+    for (key, value) in theirs.match_labels.into_iter().flatten() {
+        check_label(&format!("{field}.matchLabels"), &key, [&value])?;
+        expressions.push(Expression::Equal(key, value));
+    }
+    for (index, condition) in theirs.match_expressions.into_iter().flatten().enumerate() {
+        let (field, values) = (
+            format!("{field}.matchExpressions[{index}]"),
+            BTreeSet::from_iter(condition.values.unwrap_or_default()),
+        );
+        check_label(&field, &condition.key, &values)?;
+        expressions.push(match (&*condition.operator, values.is_empty()) {
+            ("In", false) => Expression::In(condition.key, values),
+            ("NotIn", false) => Expression::NotIn(condition.key, values),
+            ("Exists", true) => Expression::Exists(condition.key),
+            ("DoesNotExist", true) => Expression::DoesNotExist(condition.key),
+            _ => {
+                return Err(InvalidField::new(
+                    field,
+                    "expected In or NotIn with values, or Exists or DoesNotExist without",
+                ));
+            }
+        });
+    }
+    Ok(expressions.into_iter().collect())
+}
+
+/// They become part of a query.
+fn check_label<'a>(
+    field: &str,
+    key: &str,
+    values: impl IntoIterator<Item = &'a String>,
+) -> Result<(), InvalidField> {
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    if !prefix.is_none_or(is_object_name) || name.is_empty() || !is_label_value(name) {
+        return Err(InvalidField::new(field, format!("{key:?} cannot be the name of a label")));
+    }
+    match values.into_iter().find(|value| !is_label_value(value)) {
+        Some(value) => Err(InvalidField::new(field, format!("{value:?} cannot be the value of a label"))),
+        None => Ok(()),
+    }
 }
 
 /// Drops the part of serde's message that quotes the value, which may be a credential.

@@ -24,6 +24,8 @@ pub enum Progress {
     Ready(String),
     /// All is well, and a watch will wake the object for the next step.
     Underway(Cause),
+    /// It is not Ready because the spec says that it should not run.
+    Stopped(String),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,6 +48,7 @@ pub enum Problem {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 pub enum Reason {
     Ready,
+    Stopped,
     Suspended,
     RollingOut,
     InvalidSpec,

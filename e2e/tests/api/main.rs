@@ -3,4 +3,5 @@
 mod charts;
 mod headscale;
 mod kit;
+mod minikura;
 mod netbird;

@@ -1,5 +1,6 @@
 //! End-to-end tests: real pods, and each operator's image installed by its chart.
 
 mod headscale;
+mod minikura;
 mod netbird;
 mod tools;

@@ -1,9 +1,11 @@
 use super::LocalRef;
-use crate::{schema::FreeForm, status::CommonStatus};
+use crate::{
+    schema::{FreeForm, LabelSelector},
+    status::CommonStatus,
+};
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 
 /// Which pods get a client, and how.
 #[derive(CustomResource, Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -33,7 +35,7 @@ pub struct SidecarProfileSpec {
     /// The SetupKey with which the pods join.
     pub setup_key_ref: LocalRef,
     /// The pods; all of the namespace if unset or empty. Of several profiles that match, the first by name counts.
-    pub pod_selector: Option<PodSelector>,
+    pub pod_selector: Option<LabelSelector>,
     /// `Sidecar` starts the client before the init containers. `Container` starts it after them.
     #[serde(default)]
     pub injection_mode: InjectionMode,
@@ -50,26 +52,6 @@ pub enum InjectionMode {
     #[default]
     Sidecar,
     Container,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
-pub struct PodSelector {
-    /// Labels that a pod must have.
-    pub match_labels: Option<BTreeMap<String, String>>,
-    /// Conditions that its labels must meet.
-    pub match_expressions: Option<Vec<LabelCondition>>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct LabelCondition {
-    /// The label.
-    pub key: String,
-    /// `In`, `NotIn`, `Exists` or `DoesNotExist`.
-    pub operator: String,
-    /// The values, for `In` and `NotIn`.
-    pub values: Option<Vec<String>>,
 }
 
 /// What the operator last saw.

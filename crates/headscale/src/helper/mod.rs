@@ -11,8 +11,6 @@ pub use metrics::PORT as METRICS_PORT;
 
 /// The first argument, by which the operator's binary knows that it is the helper.
 pub const COMMAND: &str = "helper";
-/// Tells the operator which image it runs from.
-pub const IMAGE_VARIABLE: &str = "DECKHAND_IMAGE";
 
 #[derive(Parser)]
 #[command(name = "headscale-operator helper", about = "Works inside a Headscale server's pod")]

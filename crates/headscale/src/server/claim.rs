@@ -8,9 +8,11 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use kube::ResourceExt;
-use kube_quantity::ParsedQuantity;
 use operator_kit::{
-    Cause, Notes, Pass, Problem, Progress, Reason, decode::InvalidField, names::OWNER, pod::Rollout,
+    Notes, Pass, Problem, Reason,
+    decode::InvalidField,
+    names::OWNER,
+    pod::{Rollout, amount},
 };
 use serde_json::json;
 
@@ -131,7 +133,7 @@ pub fn plan(
     notes: &mut Notes,
 ) -> Result<PersistentVolumeClaim, InvalidField> {
     let size = storage.size.clone().unwrap_or_else(|| Quantity("1Gi".to_owned()));
-    if bytes(&size).is_none_or(|bytes| bytes < 1e6) {
+    if amount(&size).is_none_or(|bytes| bytes < 1e6) {
         return Err(InvalidField::new("spec.storage.size", "expected a size of at least 1M, such as 1Gi"));
     }
     if names.claim_is_users && (storage.size.is_some() || storage.storage_class_name.is_some()) {
@@ -175,65 +177,9 @@ pub async fn ensure(
         claim = pass.amend(&claim, json!({"metadata": {"annotations": records}})).await?;
     }
     if !plan.names.claim_is_users {
-        follow_storage(pass, &plan.storage, &claim).await?;
+        let (size, class) = (plan.storage.size.as_ref(), plan.storage.storage_class_name.as_deref());
+        pass.follow_storage(&claim, ("spec.storage.size", size), ("spec.storage.storageClassName", class))
+            .await?;
     }
     Ok(claim)
-}
-
-/// What a claim cannot follow is reported, and holds up nothing else.
-async fn follow_storage(
-    pass: &mut Pass,
-    storage: &ServerStorage,
-    claim: &PersistentVolumeClaim,
-) -> Result<(), Problem> {
-    let spec = claim.spec.clone().unwrap_or_default();
-    if storage.storage_class_name.is_some() && storage.storage_class_name != spec.storage_class_name {
-        let why = "a claim's class cannot change; if it holds nothing yet, delete it and the \
-         Server and start again";
-        pass.notes.ignore("spec.storage.storageClassName", why);
-    }
-    let requested = spec.resources.and_then(|resources| resources.requests?.remove("storage"));
-    let Some((wanted, requested)) = storage.size.as_ref().zip(requested) else { return Ok(()) };
-    if bytes(wanted) < bytes(&requested) {
-        pass.notes.ignore("spec.storage.size", format!("the claim has {} and cannot shrink", requested.0));
-    } else if bytes(wanted) > bytes(&requested) && is_bound(claim) {
-        match pass.amend(claim, json!({"spec": {"resources": {"requests": {"storage": wanted}}}})).await {
-            Err(Problem::Stalled(cause) | Problem::Failed(cause))
-                if cause.is(Reason::Rejected) || cause.is(Reason::Forbidden) =>
-            {
-                pass.notes.ignore("spec.storage.size", cause.message);
-            }
-            result => drop(result?),
-        }
-    }
-    Ok(())
-}
-
-/// A pod that waits for its volume to be provisioned shows no trouble of its own.
-pub fn explain_wait(
-    claim: &PersistentVolumeClaim,
-    progress: Result<Progress, Problem>,
-) -> Result<Progress, Problem> {
-    let class = claim.spec.as_ref().and_then(|spec| spec.storage_class_name.as_deref()).unwrap_or("none");
-    let message = format!(
-        "Waiting for a volume for the claim {} (storage class: {class}); if this lasts, see its Events.",
-        claim.name_any()
-    );
-    match progress {
-        Ok(Progress::Underway(_)) if !is_bound(claim) => {
-            Ok(Progress::Underway(Cause::new(Reason::ClaimUnbound, message)))
-        }
-        Err(Problem::Waiting(cause)) if cause.is(Reason::ClaimUnbound) && !is_bound(claim) => {
-            Err(Problem::waiting(Reason::ClaimUnbound, message))
-        }
-        other => other,
-    }
-}
-
-fn is_bound(claim: &PersistentVolumeClaim) -> bool {
-    claim.status.as_ref().and_then(|status| status.phase.as_deref()) == Some("Bound")
-}
-
-pub fn bytes(size: &Quantity) -> Option<f64> {
-    ParsedQuantity::try_from(size).ok()?.to_bytes_f64()
 }

@@ -1,11 +1,6 @@
 //! The server's pod, and the Deployment that keeps exactly one of it.
 
-use super::{
-    claim::{VERSION, bytes},
-    names::Names,
-    policy,
-    release::Release,
-};
+use super::{claim::VERSION, names::Names, policy, release::Release};
 use crate::{
     config::{ACME_PORT, Config, DATA_DIR, SERVER_PORT, SOCKET_DIR, Tls},
     version::Version,
@@ -22,7 +17,7 @@ use kube::api::ObjectMeta;
 use operator_kit::{
     decode::InvalidField,
     names::digest,
-    pod::{Rollout, decode_override, merge_override, restricted_container, restricted_pod},
+    pod::{Rollout, amount, decode_override, merge_override, restricted_container, restricted_pod},
 };
 use std::collections::BTreeMap;
 
@@ -170,7 +165,8 @@ fn keep_alone_on_claim(pod: &mut PodSpec, claim_label: (String, String)) {
 fn requests(overrides: &PodTemplateSpec) -> BTreeMap<String, Quantity> {
     let limits = server_container(overrides).and_then(|server| server.resources.as_ref()?.limits.as_ref());
     let memory = Quantity("64Mi".to_owned());
-    let lower = limits.and_then(|limits| limits.get("memory")).filter(|limit| bytes(limit) < bytes(&memory));
+    let lower =
+        limits.and_then(|limits| limits.get("memory")).filter(|limit| amount(limit) < amount(&memory));
     [("cpu".to_owned(), Quantity("10m".to_owned())), ("memory".to_owned(), lower.cloned().unwrap_or(memory))]
         .into()
 }

@@ -5,11 +5,8 @@ use super::{
     consent::{DATA_LOCATION, UPSTREAM_DATA},
     upgrade::{BACKED_UP, RETRY_AT},
 };
-use crate::{
-    helper::IMAGE_VARIABLE,
-    version::{SUPPORTED_MINORS, Version},
-};
-use operator_kit::{Problem, names::OWNER};
+use crate::version::{SUPPORTED_MINORS, Version};
+use operator_kit::{Problem, names::OWNER, pod::IMAGE_VARIABLE};
 
 /// Each variant's name is the reason in the status.
 #[derive(Debug, PartialEq, Eq, thiserror::Error, strum::IntoStaticStr)]

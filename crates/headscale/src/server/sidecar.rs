@@ -7,16 +7,13 @@ use k8s_openapi::{
     apimachinery::pkg::api::resource::Quantity,
 };
 use operator_kit::{
-    Problem, Reason,
+    Problem,
     decode::InvalidField,
-    names::digest,
-    pod::{Rollout, restricted_container},
+    pod::{Rollout, pin_image, restricted_container},
 };
 
 const CONTAINER: &str = "deckhand-metrics";
 pub const PORT_NAME: &str = "scrape";
-/// A digest of all of the pod but this container's image.
-const REST_OF_POD: &str = "deckhand.dev/pinned-for";
 
 pub fn plan(image: Option<&str>, config: &Config) -> Result<Container, Problem> {
     let source = config.metrics_address.filter(|address| {
@@ -53,26 +50,7 @@ pub fn plan(image: Option<&str>, config: &Config) -> Result<Container, Problem> 
     })
 }
 
-/// A new operator must not restart the server, so the image stays until the pod changes for another
-/// reason, or cannot be pulled.
 pub fn pin(pod: &mut PodTemplateSpec, rollout: Option<&Rollout>) {
-    let Some(wanted) = image(pod).and_then(Option::take) else { return };
-    let rest = digest(pod);
-    let cannot_pull = |rollout: &Rollout| match rollout.progress(String::new()) {
-        Err(Problem::Waiting(cause)) => cause.is(Reason::ImagePullFailed),
-        _ => false,
-    };
-    let unchanged = rollout.filter(|live| {
-        deployment::live_annotation(Some(live), REST_OF_POD) == Some(&rest) && !cannot_pull(live)
-    });
-    let pinned = deployment::live_template(unchanged).cloned().and_then(|mut live| image(&mut live)?.take());
-    if let Some(image) = image(pod) {
-        *image = pinned.or(Some(wanted));
-    }
-    deployment::annotate(pod, REST_OF_POD, rest);
-}
-
-fn image(pod: &mut PodTemplateSpec) -> Option<&mut Option<String>> {
-    let mut containers = pod.spec.as_mut()?.containers.iter_mut();
-    containers.find(|container| container.name == CONTAINER).map(|container| &mut container.image)
+    let pods = rollout.map_or(&[][..], |rollout| &rollout.pods);
+    pin_image(pod, CONTAINER, deployment::live_template(rollout), pods);
 }

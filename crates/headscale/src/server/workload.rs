@@ -64,5 +64,5 @@ pub async fn apply(
     status.tls_server_name.clone_from(&plan.config.tls_name);
     pass.gauge(&INFO, &[("version", &plan.version.to_string())], 1.0);
     let ready = format!("Headscale {} is running, with the URL {}.", plan.version, plan.config.url);
-    Ok(Applied { progress: claim::explain_wait(&claim, rollout.progress(ready)), claim, route })
+    Ok(Applied { progress: operator_kit::pod::explain_claim(&claim, rollout.progress(ready)), claim, route })
 }

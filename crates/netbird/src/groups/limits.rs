@@ -49,6 +49,10 @@ impl Limits {
 }
 
 impl Allowance {
+    pub fn is_limited(&self) -> bool {
+        !self.patterns.iter().any(|pattern| pattern == ANY)
+    }
+
     pub fn admits(&self, group: &str) -> bool {
         let matches = |pattern: &String| {
             pattern.strip_suffix(ANY).map_or(pattern == group, |start| group.starts_with(start))

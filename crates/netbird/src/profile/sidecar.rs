@@ -6,7 +6,7 @@ use crate::{
     setup_key::secret_name,
 };
 use crd_types::netbird::{InjectionMode, SetupKey, SidecarProfile};
-use k8s_openapi::api::core::v1::{Container, ExecAction, LifecycleHandler};
+use k8s_openapi::api::core::v1::Container;
 use kube::ResourceExt;
 use operator_kit::{
     Problem, Reason,
@@ -18,8 +18,6 @@ use serde_json::{Value, json};
 pub const INJECTED_BY: &str = "netbird.io/sidecar-profile";
 const OVERRIDE: &str = "spec.containerOverride";
 const MOST_DNS_LABELS: usize = 32;
-/// The kubelet starts the next container only when this hook has ended.
-const AWAIT_TUNNEL: &str = "until netbird status --check startup 2>/dev/null; do sleep 1; done";
 
 pub struct Sidecar {
     pub setup_key: String,
@@ -45,15 +43,8 @@ impl Sidecar {
         let mut parts = peers.parts(&peers.image, &secret_name(&setup_key)?, &variables)?;
         parts.annotations.insert(INJECTED_BY.to_owned(), profile.name_any());
         parts.client.startup_probe = Some(peer::startup_probe());
-        match spec.injection_mode {
-            InjectionMode::Sidecar => parts.client.restart_policy = Some("Always".to_owned()),
-            InjectionMode::Container => {
-                let command = Some(["sh", "-c", AWAIT_TUNNEL].map(str::to_owned).into());
-                let hook =
-                    LifecycleHandler { exec: Some(ExecAction { command }), ..LifecycleHandler::default() };
-                parts.client.lifecycle.get_or_insert_default().post_start = Some(hook);
-            }
-        }
+        // In both modes, as the kubelet goes on to the next regular container when one fails.
+        parts.client.restart_policy = Some("Always".to_owned());
         if let Some(theirs) = &spec.container_override {
             let mut theirs: Container = decode::strict(OVERRIDE, &theirs.0)?;
             if !["", peer::CLIENT].contains(&&*theirs.name) || theirs.restart_policy.is_some() {
@@ -106,7 +97,7 @@ impl Sidecar {
         patch.push(add("/spec/initContainers/0", json!(preparation)));
         patch.push(match self.mode {
             InjectionMode::Sidecar => add("/spec/initContainers/1", json!(client)),
-            InjectionMode::Container => add("/spec/containers/0", json!(client)),
+            InjectionMode::Container => add("/spec/initContainers/-", json!(client)),
         });
         patch.extend(volumes.iter().map(|volume| add("/spec/volumes/-", json!(volume))));
         let annotate = |(key, value): (String, String)| {
@@ -165,7 +156,7 @@ mod tests {
             "image": "mirror/netbird:2", "env": [{"name": "NB_LOG_FILE", "value": "stderr"}, {"name": "A", "value": "b"}],
             "securityContext": {"readOnlyRootFilesystem": false}, "startupProbe": {"tcpSocket": {"port": 1}},
         }});
-        let pod = json!({"containers": [{"name": "app"}], "securityContext": {"runAsNonRoot": true}});
+        let pod = json!({"initContainers": [{"name": "clone"}], "containers": [{"name": "app"}], "securityContext": {"runAsNonRoot": true}});
         insta::assert_snapshot!(serde_saphyr::to_string(&inject(spec, pod).unwrap()).unwrap());
     }
 

@@ -31,6 +31,25 @@ impl Claim {
     }
 }
 
+/// Users can write a record, so it may claim only the names that their namespace's Services get.
+pub async fn within_namespace(
+    session: &Session<'_>,
+    pass: &Pass,
+    claims: Vec<Claim>,
+) -> Result<Vec<Claim>, Problem> {
+    let mut kept = Vec::new();
+    for claim in claims {
+        let end = session
+            .by_id::<api::Zone>(&claim.zone)
+            .await?
+            .map(|zone| format!("{}.{}", pass.namespace(), zone.domain));
+        if end.is_some_and(|end| claim.name.split_once('.').is_some_and(|(_, rest)| rest == end)) {
+            kept.push(claim);
+        }
+    }
+    Ok(kept)
+}
+
 /// The records that are an object's.
 pub struct Names<'a> {
     pub session: &'a Session<'a>,
@@ -45,7 +64,7 @@ impl Names<'_> {
         if let Some(wanted) = &wanted {
             kept = self.publish(pass, wanted).await?;
         }
-        self.delete(pass, |found| Some(&found.id) != kept.as_ref()).await?;
+        self.delete(|found| Some(&found.id) != kept.as_ref()).await?;
         self.record.dns = wanted.iter().filter(|_| kept.is_some()).cloned().collect();
         self.status.dns_record_id = kept;
         (self.status.dns_zone_id, self.status.dns_name) =
@@ -54,14 +73,14 @@ impl Names<'_> {
     }
 
     /// Deletes those of ours that pass `filter`.
-    pub async fn delete(&self, pass: &Pass, filter: impl Fn(&DnsRecord) -> bool) -> Result<(), Problem> {
+    pub async fn delete(&self, filter: impl Fn(&DnsRecord) -> bool) -> Result<(), Problem> {
         let zones =
             self.record.dns.iter().map(|claim| &*claim.zone).chain(given(self.status.dns_zone_id.as_ref()));
         for zone in zones.collect::<BTreeSet<_>>() {
-            let is_doomed = |found: &DnsRecord| self.is_ours(pass, zone, found) && filter(found);
+            let is_doomed = |found: &DnsRecord| self.is_ours(zone, found) && filter(found);
             let kept = self
                 .session
-                .recall(zone, |found: &DnsRecord| self.is_ours(pass, zone, found) && !filter(found))
+                .recall(zone, |found: &DnsRecord| self.is_ours(zone, found) && !filter(found))
                 .await?;
             // A claim is about to be dropped unless a record that stays answers for it.
             let is_accounted_for =
@@ -78,10 +97,9 @@ impl Names<'_> {
     /// Returns the record's ID if it is ours. An equal one that somebody else made serves as well, and stays theirs.
     async fn publish(&mut self, pass: &mut Pass, wanted: &Claim) -> Result<Option<String>, Problem> {
         let (zone, is_equal) = (&*wanted.zone, |found: &DnsRecord| wanted.covers(&wanted.zone, found));
-        let is_relevant = |found: &DnsRecord| found.name == wanted.name || self.is_ours(pass, zone, found);
+        let is_relevant = |found: &DnsRecord| found.name == wanted.name || self.is_ours(zone, found);
         let found = self.session.observe(zone, is_relevant, |found| found.iter().any(is_equal)).await?;
-        let (ours, others): (Vec<_>, Vec<_>) =
-            found.into_iter().partition(|found| self.is_ours(pass, zone, found));
+        let (ours, others): (Vec<_>, Vec<_>) = found.into_iter().partition(|found| self.is_ours(zone, found));
         if others.iter().any(|other| !is_equal(other)) {
             pass.notes.remark(format!(
                 "NetBird has another record for {}, so machines may get its address instead.",
@@ -112,9 +130,8 @@ impl Names<'_> {
         Ok(Some(saved?.id))
     }
 
-    fn is_ours(&self, pass: &Pass, zone: &str, found: &DnsRecord) -> bool {
-        let is_of_namespace = found.name.split('.').nth(1) == Some(pass.namespace());
+    fn is_ours(&self, zone: &str, found: &DnsRecord) -> bool {
         Some(&found.id) == self.status.dns_record_id.as_ref()
-            || is_of_namespace && self.record.dns.iter().any(|claim| claim.covers(zone, found))
+            || self.record.dns.iter().any(|claim| claim.covers(zone, found))
     }
 }

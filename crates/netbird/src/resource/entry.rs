@@ -61,6 +61,10 @@ impl<'a> Entry<'a> {
         self.found.is_some()
     }
 
+    pub fn is_in(&self, network: Option<&str>) -> bool {
+        self.found.as_ref().is_some_and(|(present, _)| Some(&**present) == network)
+    }
+
     pub fn groups(&self) -> &[String] {
         self.found.as_ref().map_or(&[], |(_, resource)| &resource.groups)
     }
@@ -101,11 +105,7 @@ impl<'a> Entry<'a> {
     }
 
     pub async fn leave_unless_in(&mut self, network: &str) -> Result<(), Problem> {
-        if self.found.as_ref().is_some_and(|(present, _)| present != network) {
-            self.delete().await
-        } else {
-            Ok(())
-        }
+        if !self.is_in(Some(network)) { self.delete().await } else { Ok(()) }
     }
 
     pub async fn delete(&mut self) -> Result<(), Problem> {

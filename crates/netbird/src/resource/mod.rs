@@ -7,7 +7,13 @@ mod target;
 
 pub use target::is_domain;
 
-use crate::{account::Account, groups::Resolver, marks, reason::or_orphan, zone};
+use crate::{
+    account::{Account, Session},
+    groups::Resolver,
+    marks,
+    reason::or_orphan,
+    zone,
+};
 use attachment::Attachment;
 use crd_types::netbird::{Group, NetworkResource, NetworkResourceStatus, NetworkRouter};
 use dns::{Claim, Names};
@@ -29,13 +35,18 @@ struct Record {
 }
 
 impl Record {
-    fn of(pass: &Pass, object: &NetworkResource, status: &NetworkResourceStatus) -> Self {
+    async fn of(
+        session: &Session<'_>,
+        pass: &Pass,
+        object: &NetworkResource,
+        status: &NetworkResourceStatus,
+    ) -> Result<Self, Problem> {
         let blank = || Self { name: object.uid().unwrap_or_default(), ..Self::default() };
         let record = marks::load(pass).unwrap_or_else(blank);
         // Only the upstream operator leaves an ID without a word on this.
         let inherited =
             status.inherited.unwrap_or(record.inherited || given(status.resource_id.as_ref()).is_some());
-        Self { inherited, ..record }
+        Ok(Self { inherited, dns: dns::within_namespace(session, pass, record.dns).await?, ..record })
     }
 }
 
@@ -59,14 +70,13 @@ impl Reconciler for Resources {
         pass: &mut Pass,
     ) -> Result<Progress, Problem> {
         let (target, session) = (Target::of(object, pass).await?, self.0.session(pass));
-        let mut record = Record::of(pass, object, status);
+        let mut record = Record::of(&session, pass, object, status).await?;
         status.inherited = Some(record.inherited);
         let (title, router) = attachment::find_router(object, pass).await?;
-        let mut entry =
-            Entry::find(&session, pass, &record, status, router.as_ref().and_then(attachment::network_of))
-                .await?;
-        let attachment =
-            attachment::decide(object, &title, router, record.inherited && entry.exists(), &mut pass.notes);
+        let routers = router.as_ref().and_then(attachment::network_of);
+        let mut entry = Entry::find(&session, pass, &record, status, routers).await?;
+        let is_inherited = record.inherited && entry.is_in(routers);
+        let attachment = attachment::decide(object, &title, router, is_inherited, &mut pass.notes);
 
         let resolver =
             Resolver { session: &session, allowance: self.0.limits.of_namespace(pass.namespace()) };
@@ -112,7 +122,7 @@ impl Reconciler for Resources {
                     ip: *ip,
                 }),
                 Err(problem) => {
-                    names.delete(pass, |found| found.content.parse() != Ok(*ip)).await?;
+                    names.delete(|found| found.content.parse() != Ok(*ip)).await?;
                     return Err(problem);
                 }
             },
@@ -125,10 +135,10 @@ impl Reconciler for Resources {
 
     async fn clean_up(&self, object: &NetworkResource, pass: &mut Pass) -> Result<(), Problem> {
         let (session, mut status) = (self.0.session(pass), object.status.clone().unwrap_or_default());
-        let mut record = Record::of(pass, object, &status);
         let delete_all = async {
+            let mut record = Record::of(&session, pass, object, &status).await?;
             Entry::find_afresh(&session, pass, &record, &status).await?.delete().await?;
-            Names { session: &session, record: &mut record, status: &mut status }.delete(pass, |_| true).await
+            Names { session: &session, record: &mut record, status: &mut status }.delete(|_| true).await
         };
         delete_all.await.map_err(or_orphan)
     }

@@ -1,9 +1,9 @@
 //! An object's keys in NetBird, kept in step with its record.
 
 use super::{
-    record::{Known, Record},
+    record::{Known, Record, Retiring},
     secret::Content,
-    terms::Terms,
+    terms::{Place, Terms, later},
 };
 use crate::{account::Session, api, marks, reason::Reason};
 use crd_types::netbird::SetupKeyStatus;
@@ -14,6 +14,7 @@ use serde_json::json;
 pub struct Keyring<'a> {
     pub session: &'a Session<'a>,
     pub record: Record,
+    place: Place,
 }
 
 impl<'a> Keyring<'a> {
@@ -21,10 +22,13 @@ impl<'a> Keyring<'a> {
         session: &'a Session<'a>,
         pass: &Pass,
         uid: &str,
+        status: Option<&SetupKeyStatus>,
         terms: &Terms,
         content: Option<&Content>,
-    ) -> Self {
-        let (record, disowned) = Record::open(marks::load(pass), uid, content, terms, Timestamp::now());
+    ) -> Result<Self, Problem> {
+        let stored = marks::load(pass);
+        let has_record = stored.is_some();
+        let (record, disowned) = Record::open(stored, uid, content, terms, Timestamp::now());
         if let Some(id) = disowned {
             let message = format!(
                 "This object is a copy without its Secret, so the key {id} is left to the original. If that is gone, \
@@ -32,11 +36,28 @@ impl<'a> Keyring<'a> {
             );
             pass.warn(Reason::KeyLeftBehind, &message).await;
         }
-        Self { session, record }
+        let mut this = Self { session, record, place: terms.place.clone() };
+        this.adopt(status, terms, content).await?;
+        if let Some(status) = status.filter(|status| !has_record && status.setup_key_id.is_some()) {
+            this.recover(status, terms).await?;
+        }
+        Ok(this)
+    }
+
+    /// `kubectl replace` drops the record, and keeps the status.
+    async fn recover(&mut self, status: &SetupKeyStatus, terms: &Terms) -> Result<(), Problem> {
+        self.record.request.clone_from(&status.last_handled_rotate_at);
+        if let Some(id) = &status.previous_setup_key_id
+            && let Some(key) = self.session.by_id::<api::SetupKey>(id).await?
+        {
+            let key = Known { id: key.id, prefix: key.prefix, ..Known::default() };
+            self.record.previous = Some(Retiring { key, until: later(Timestamp::now(), terms.overlap) });
+        }
+        Ok(())
     }
 
     /// Finds the key of an object that has no record: by the status or, if that is lost too, by its Secret.
-    pub async fn adopt(
+    async fn adopt(
         &mut self,
         status: Option<&SetupKeyStatus>,
         terms: &Terms,
@@ -73,7 +94,7 @@ impl<'a> Keyring<'a> {
 
     /// Deletes what interrupted attempts left. Returns whether `spared` is among that, and still of use.
     pub async fn reap(&self, spared: Option<&Known>) -> Result<bool, Problem> {
-        let is_stray = |key: &api::SetupKey| self.record.is_stray(key);
+        let is_stray = self.record.strays(&self.place);
         let strays = match (&self.record.intent, &self.record.current) {
             (Some(_), _) => self.session.afresh("", is_stray).await?,
             (None, Some(_)) => self.session.recall("", is_stray).await?,

@@ -60,16 +60,15 @@ impl Reconciler for SetupKeys {
     async fn clean_up(&self, object: &SetupKey, pass: &mut Pass) -> Result<(), Problem> {
         let (session, uid) = (self.account.session(pass), object.uid().unwrap_or_default());
         self.undelivered.lock().remove(&uid);
-        // A spec that is refused may still have a key from the upstream operator.
-        let terms = Terms::of(object).unwrap_or_default();
+        let terms = Terms::or_bare(object);
         let found = match secret_name(&object.name_any()) {
             Ok(name) => pass.get::<Secret>(&name).await?.filter(|secret| pass.is_ours(&secret.metadata)),
             Err(_) => None,
         };
         let content = found.as_ref().and_then(Content::of);
-        let mut keyring = Keyring::open(&session, pass, &uid, &terms, content.as_ref()).await;
         let delete_all = async {
-            keyring.adopt(object.status.as_ref(), &terms, content.as_ref()).await?;
+            let mut keyring =
+                Keyring::open(&session, pass, &uid, object.status.as_ref(), &terms, content.as_ref()).await?;
             keyring.reap(None).await?;
             keyring.end_overlap().await?;
             keyring.delete(keyring.record.current.as_ref()).await
@@ -93,8 +92,7 @@ impl SetupKeys {
             (Terms::of(object)?, object.uid().unwrap_or_default(), self.account.session(pass));
         let content = pass.child::<Secret>(&terms.secret_name).await?.as_ref().and_then(Content::of);
         content.iter().for_each(|content| pass.conceal(content.key.reveal()));
-        let mut keyring = Keyring::open(&session, pass, &uid, &terms, content.as_ref()).await;
-        keyring.adopt(Some(status), &terms, content.as_ref()).await?;
+        let mut keyring = Keyring::open(&session, pass, &uid, Some(status), &terms, content.as_ref()).await?;
         let held = keyring.record.held(content.as_ref());
 
         let mut key = keyring.recall(keyring.record.current.as_ref()).await?;
@@ -105,9 +103,10 @@ impl SetupKeys {
             key = keyring.current_afresh().await?;
         }
         keyring.record.revoked |= key.as_ref().is_some_and(|key| key.revoked);
-        let next = keyring.record.decide(&terms, key.as_ref(), held.is_some(), Timestamp::now());
+        let decided = Timestamp::now();
+        let next = keyring.record.decide(&terms, key.as_ref(), held.is_some(), decided);
         let undelivered = self.tidy(&mut keyring, pass, &uid, &terms, next).await?;
-        report::describe(status, pass, &terms, &keyring.record, key.as_ref());
+        report::describe(status, pass, &terms, &keyring.record, key.as_ref(), decided);
         if let Some((held, known)) = held.zip(keyring.record.current.as_ref()) {
             pass.apply(vec![secret::plan(&terms.secret_name, known, &held.key)?]).await?;
         }
@@ -128,7 +127,7 @@ impl SetupKeys {
             self.tidy(&mut keyring, pass, &uid, &terms, Next::Keep).await?;
             pass.notes.ignored.clear();
             let key = keyring.recall(keyring.record.current.as_ref()).await?;
-            report::describe(status, pass, &terms, &keyring.record, key.as_ref());
+            report::describe(status, pass, &terms, &keyring.record, key.as_ref(), decided);
         }
         keyring.set_groups(&groups).await?;
         let outcome = report::outcome(pass, next, &terms)?;

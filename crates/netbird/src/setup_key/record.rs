@@ -5,7 +5,7 @@
 
 use super::{
     secret::Content,
-    terms::{Terms, later, unmarked},
+    terms::{Place, Terms, later},
 };
 use crate::{api, marks::new_mark};
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
@@ -149,10 +149,16 @@ impl Record {
         self.current.iter().chain(self.previous.iter().map(|previous| &previous.key))
     }
 
-    pub fn is_stray(&self, key: &api::SetupKey) -> bool {
+    pub fn strays(&self, place: &Place) -> impl Fn(&api::SetupKey) -> bool {
         let marks = self.known().filter_map(|known| known.mark.as_ref());
-        let mut marks = marks.chain(self.intent.iter().map(|intent| &intent.mark));
-        marks.any(|mark| unmarked(key, mark).is_some()) && !self.known().any(|known| known.id == key.id)
+        let suffixes: Vec<_> = marks
+            .chain(self.intent.iter().map(|intent| &intent.mark))
+            .map(|mark| place.suffix(mark))
+            .collect();
+        move |key| {
+            suffixes.iter().any(|suffix| key.name.ends_with(suffix))
+                && !self.known().any(|known| known.id == key.id)
+        }
     }
 
     pub fn renews_at(&self, terms: &Terms) -> Option<Timestamp> {

@@ -2,7 +2,7 @@
 
 use super::{
     record::{MOST_LOSSES, Next, Record},
-    terms::{ROTATE_AT, Terms, unmarked},
+    terms::{ROTATE_AT, Terms},
 };
 use crate::{api, reason::Reason};
 use crd_types::netbird::SetupKeyStatus;
@@ -33,6 +33,7 @@ pub fn describe(
     terms: &Terms,
     record: &Record,
     key: Option<&api::SetupKey>,
+    decided: Timestamp,
 ) {
     let renewal = record.renews_at(terms).filter(|_| !record.revoked);
     status.setup_key_id = record.current.as_ref().map(|known| known.id.clone());
@@ -44,10 +45,11 @@ pub fn describe(
     status.last_used_at = key.and_then(|key| key.last_used).map(Time);
     status.last_handled_rotate_at.clone_from(&record.request);
     let events = renewal.into_iter().chain(record.previous.as_ref().map(|previous| previous.until));
-    events.filter(|time| *time > Timestamp::now()).for_each(|time| wake_at(pass, time));
+    // What has fallen due since the decision still needs its pass.
+    events.filter(|time| *time > decided).for_each(|time| wake_at(pass, time));
 
     let (Some(key), Some(known)) = (key, &record.current) else { return };
-    let name = known.mark.as_ref().and_then(|mark| unmarked(key, mark)).unwrap_or(&key.name);
+    let name = known.mark.as_ref().and_then(|mark| terms.place.unmarked(key, mark)).unwrap_or(&key.name);
     if name != terms.name && !(known.mark.is_none() && name.starts_with(&format!("{} [", terms.name))) {
         pass.notes.ignore(
             "spec.name",

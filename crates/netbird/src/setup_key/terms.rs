@@ -4,7 +4,10 @@ use crate::api;
 use crd_types::netbird::SetupKey;
 use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
-use operator_kit::decode::{InvalidField, given};
+use operator_kit::{
+    decode::{InvalidField, given},
+    names::digest,
+};
 use serde_json::{Value, json};
 
 /// Any new value asks for a new key.
@@ -18,6 +21,7 @@ const DEFAULT_LEAD: SignedDuration = SignedDuration::from_hours(1);
 
 #[derive(Clone, Debug, Default)]
 pub struct Terms {
+    pub place: Place,
     pub name: String,
     pub secret_name: String,
     pub lifetime: Option<SignedDuration>,
@@ -41,6 +45,7 @@ impl Terms {
         let lifetime = lifetime.map(|life| SignedDuration::from_secs(life.as_secs()));
         let renew_before = duration("spec.renewBefore", spec.renew_before.as_ref())?;
         Ok(Self {
+            place: Place::of(object),
             name: given(spec.name.as_ref()).map_or_else(|| object.name_any(), str::to_owned),
             secret_name: super::secret_name(&object.name_any())?,
             lifetime,
@@ -52,13 +57,18 @@ impl Terms {
         })
     }
 
+    /// A spec that is refused may still have a key to clean up.
+    pub fn or_bare(object: &SetupKey) -> Self {
+        Self::of(object).unwrap_or_else(|_| Self { place: Place::of(object), ..Self::default() })
+    }
+
     pub fn expiry_from(&self, now: Timestamp) -> Option<Timestamp> {
         self.lifetime.map(|life| later(now, life))
     }
 
     pub fn creation(&self, mark: &str, groups: &[String]) -> Value {
         json!({
-            "name": format!("{}{}", self.name, suffix(mark)),
+            "name": format!("{}{}", self.name, self.place.suffix(mark)),
             "type": "reusable",
             "usage_limit": 0,
             "expires_in": self.lifetime.map_or(0, |life| life.as_secs()),
@@ -69,13 +79,23 @@ impl Terms {
     }
 }
 
-fn suffix(mark: &str) -> String {
-    format!(" [{mark}]")
-}
+/// An object's namespace and name. They go into its keys' names, so a forged record cannot claim another's keys.
+#[derive(Clone, Debug, Default)]
+pub struct Place(String);
 
-/// The key's name without this mark, if it has it.
-pub fn unmarked<'a>(key: &'a api::SetupKey, mark: &str) -> Option<&'a str> {
-    key.name.strip_suffix(&suffix(mark))
+impl Place {
+    fn of(object: &SetupKey) -> Self {
+        Self(format!("{}/{}", object.namespace().unwrap_or_default(), object.name_any()))
+    }
+
+    pub fn suffix(&self, mark: &str) -> String {
+        format!(" [{}]", digest(&(&self.0, mark)))
+    }
+
+    /// The key's name without this mark, if it has it.
+    pub fn unmarked<'a>(&self, key: &'a api::SetupKey, mark: &str) -> Option<&'a str> {
+        key.name.strip_suffix(&self.suffix(mark))
+    }
 }
 
 /// Times come from outside too, so this must not overflow.

@@ -21,8 +21,12 @@ fn terms() -> Terms {
 /// As far as a pass gets before it promotes the key.
 fn write_secret(record: &mut Record, cause: Cause, id: &str, now: Timestamp) -> (api::SetupKey, Content) {
     let mark = record.intend(cause, &terms());
-    let key =
-        api::SetupKey { id: id.to_owned(), name: format!("web [{mark}]"), valid: true, ..Default::default() };
+    let key = api::SetupKey {
+        id: id.to_owned(),
+        name: format!("web{}", terms().place.suffix(&mark)),
+        valid: true,
+        ..Default::default()
+    };
     let label = Known {
         id: id.to_owned(),
         mark: Some(mark),
@@ -92,7 +96,9 @@ fn strays_are_the_keys_with_our_marks_and_no_others() {
     let named =
         |name: &str| api::SetupKey { id: "3".to_owned(), name: name.to_owned(), ..Default::default() };
     let keys = [&current, &attempt, &named(&current.name), &named("web"), &named("web [000000000000]")];
-    assert_eq!(keys.map(|key| record.is_stray(key)), [false, true, true, false, false]);
+    assert_eq!(keys.map(record.strays(&terms().place)), [false, true, true, false, false]);
+    let elsewhere = Terms::or_bare(&SetupKey::new("other", SetupKeySpec::default())).place;
+    assert!(!keys.into_iter().any(record.strays(&elsewhere)));
 }
 
 #[test]

@@ -34,6 +34,7 @@ impl fmt::Display for Key {
 pub(crate) struct Target {
     /// An index into the reconciler's watches.
     pub watch: usize,
+    /// Empty for all of the kind.
     pub name: String,
 }
 
@@ -102,9 +103,12 @@ impl Ledger {
         version: Option<&str>,
     ) -> Vec<Key> {
         let key = |name: &str| Key { namespace: namespace.to_owned(), name: name.to_owned() };
-        let from = (namespace.to_owned(), target.clone(), Key::default());
-        let readers =
-            self.readers.range(from..).take_while(|(ns, read, _)| ns == namespace && read == target);
+        let readers = [target.clone(), Target { watch: target.watch, name: String::new() }]
+            .into_iter()
+            .flat_map(|target| {
+                let from = (namespace.to_owned(), target.clone(), Key::default());
+                self.readers.range(from..).take_while(move |(ns, read, _)| ns == namespace && *read == target)
+            });
         let mut concerned: Vec<_> =
             readers.map(|(_, _, reader)| reader.clone()).chain(owner.map(key)).collect();
         for key in concerned.iter().filter(|key| key.namespace == namespace) {

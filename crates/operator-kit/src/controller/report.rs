@@ -30,6 +30,7 @@ pub(crate) enum State {
     Waiting,
     Failing,
     Stalled,
+    Stopped,
     Suspended,
 }
 
@@ -49,6 +50,9 @@ impl Verdict {
         match self {
             Self::Progress(Progress::Ready(message)) => (State::Ready, Cause::new(Reason::Ready, message)),
             Self::Progress(Progress::Underway(cause)) => (State::Progressing, cause.clone()),
+            Self::Progress(Progress::Stopped(message)) => {
+                (State::Stopped, Cause::new(Reason::Stopped, message))
+            }
             Self::Problem(Problem::Waiting(cause)) => (State::Waiting, cause.clone()),
             Self::Problem(Problem::Failed(cause) | Problem::Raced(cause)) => (State::Failing, cause.clone()),
             Self::Problem(Problem::Stalled(cause)) => (State::Stalled, cause.clone()),
@@ -124,6 +128,7 @@ fn conditions(
     };
     let (ready, companion) = match state {
         State::Ready => (ConditionStatus::True, None),
+        State::Stopped => (ConditionStatus::False, None),
         State::Suspended => (ConditionStatus::Unknown, None),
         State::Stalled => (ConditionStatus::False, Some(STALLED)),
         State::Progressing | State::Waiting | State::Failing => (ConditionStatus::False, Some(RECONCILING)),

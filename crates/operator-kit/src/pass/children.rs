@@ -6,6 +6,7 @@ use crate::{
     controller::{Target, Verified},
     names,
 };
+use k8s_openapi::api::core::v1::Pod;
 use kube::{
     ResourceExt,
     api::{ApiResource, DeleteParams, DynamicObject, ObjectMeta, Patch, PatchParams, Preconditions},
@@ -111,6 +112,15 @@ impl Pass {
     /// Deletes a child that [`Pass::apply`] cannot know of, as an upstream operator made it.
     pub async fn remove<K: Namespaced>(&mut self, name: &str) -> Result<(), Problem> {
         self.prune(&self.target(&ApiResource::erase::<K>(&()), name)?).await.map(drop)
+    }
+
+    /// Deletes a pod of one of the children, and no successor of the same name.
+    pub async fn stop_pod(&self, pod: &Pod, grace_seconds: Option<u32>) -> Result<(), Problem> {
+        let target = self.target(&ApiResource::erase::<Pod>(&()), &pod.name_any())?;
+        let params = DeleteParams { grace_period_seconds: grace_seconds, ..DeleteParams::default() };
+        let params = params.preconditions(Preconditions { uid: pod.uid(), resource_version: None });
+        let deleted = self.untyped(&target).delete_opt(&target.name, &params).await;
+        deleted.map(drop).map_err(|error| self.refusal("delete", &target, &error))
     }
 
     /// Creates the child if there is none, and leaves an existing one for [`Pass::apply`].

@@ -102,6 +102,11 @@ impl Pass {
         &self.key.namespace
     }
 
+    /// Where the operator runs.
+    pub fn operators_namespace(&self) -> &str {
+        self.client.default_namespace()
+    }
+
     /// Whether a user asked for this pass, and so expects nothing to come from a cache.
     pub fn is_forced(&self) -> bool {
         self.is_forced
@@ -150,6 +155,18 @@ impl Pass {
             .map_err(|error| Problem::from_api(&format!("list {}", K::plural(&())), &error))
     }
 
+    /// All of a kind in the namespace, by name. Any change among them wakes this object. One that does not decode
+    /// is left out, and says so in its own status.
+    pub async fn all<K: Namespaced>(&self) -> Result<Vec<K>, Problem> {
+        let target = Target { watch: self.watch_of(&ApiResource::erase::<K>(&()))?, name: String::new() };
+        self.kind.ledger.lock().note_read(&self.key, &self.key.namespace, &target);
+        let found = self.untyped(&target).list(&ListParams::default()).await;
+        let found = found.map_err(|error| Problem::from_api(&format!("list {}", K::plural(&())), &error))?;
+        let mut all: Vec<K> = found.into_iter().filter_map(|object| object.try_parse().ok()).collect();
+        all.sort_by_key(ResourceExt::name_any);
+        Ok(all)
+    }
+
     /// Asks for another pass, for what no watch can tell: the clock, or an outside service. It holds for
     /// a stalled object too.
     pub fn again_within(&mut self, limit: Duration) {
@@ -188,12 +205,16 @@ impl Pass {
         self.target_in(resource, &self.key.namespace, name)
     }
 
-    fn target_in(&self, resource: &ApiResource, namespace: &str, name: &str) -> Result<Target, Problem> {
-        let Some(watch) = self.kind.watches.iter().position(|watch| watch.resource == *resource) else {
+    fn watch_of(&self, resource: &ApiResource) -> Result<usize, Problem> {
+        self.kind.watches.iter().position(|watch| watch.resource == *resource).ok_or_else(|| {
             let message =
                 format!("The operator uses {} without watching them. This is a bug.", resource.plural);
-            return Err(Problem::failed(Reason::InternalError, message));
-        };
+            Problem::failed(Reason::InternalError, message)
+        })
+    }
+
+    fn target_in(&self, resource: &ApiResource, namespace: &str, name: &str) -> Result<Target, Problem> {
+        let watch = self.watch_of(resource)?;
         // They become part of a URL.
         for (name, kind) in [(namespace, "namespace"), (name, &resource.kind)] {
             if !names::is_object_name(name) {

@@ -48,37 +48,39 @@ impl Rollout {
         if self.is_complete() {
             return Ok(Progress::Ready(ready));
         }
-        let underway = |message| Ok(Progress::Underway(Cause::new(Reason::RollingOut, message)));
         let status = self.deployment.status.clone().unwrap_or_default();
         // Until then, the pods and their trouble are those of the template that was just replaced.
         if status.observed_generation < self.deployment.metadata.generation {
-            return underway("Waiting for a new pod.".to_owned());
-        }
-        let (leaving, staying): (Vec<_>, Vec<_>) =
-            self.pods.iter().partition(|pod| pod.metadata.deletion_timestamp.is_some());
-        if let Some(pod) = leaving.first() {
-            return underway(format!("Waiting for pod {} to stop.", pod.name_any()));
+            return explain_pods(&[], None);
         }
         let refused =
             status.conditions.iter().flatten().find(|c| c.type_ == "ReplicaFailure" && c.status == "True");
-        if let Some(refused) = refused {
-            let why = refused.message.as_deref().unwrap_or_default();
-            return Err(Problem::waiting(Reason::PodBlocked, format!("No pod can be created: {why}")));
-        }
-        // Evicted pods linger, and say nothing about their successor.
-        let has_ended = |pod: &&Pod| {
-            matches!(pod.status.as_ref().and_then(|s| s.phase.as_deref()), Some("Failed" | "Succeeded"))
-        };
-        let current: Vec<_> = staying.into_iter().filter(|pod| !has_ended(pod)).collect();
-        if let Some(cause) = current.iter().find_map(|pod| trouble(pod)) {
-            return Err(Problem::Waiting(cause));
-        }
-        match current.first().map(|pod| pod.name_any()) {
-            Some(pod) => {
-                underway(format!("Waiting for pod {pod} to be ready; its Events and log tell more."))
-            }
-            None => underway("Waiting for a new pod.".to_owned()),
-        }
+        explain_pods(&self.pods, refused.map(|refused| refused.message.as_deref().unwrap_or_default()))
+    }
+}
+
+/// Why a workload with these pods is not complete. `refusal` is why its controller cannot create one.
+pub fn explain_pods(pods: &[Pod], refusal: Option<&str>) -> Result<Progress, Problem> {
+    let underway = |message| Ok(Progress::Underway(Cause::new(Reason::RollingOut, message)));
+    let (leaving, staying): (Vec<_>, Vec<_>) =
+        pods.iter().partition(|pod| pod.metadata.deletion_timestamp.is_some());
+    if let Some(pod) = leaving.first() {
+        return underway(format!("Waiting for pod {} to stop.", pod.name_any()));
+    }
+    if let Some(why) = refusal {
+        return Err(Problem::waiting(Reason::PodBlocked, format!("No pod can be created: {why}")));
+    }
+    // Evicted pods linger, and say nothing about their successor.
+    let has_ended = |pod: &&Pod| {
+        matches!(pod.status.as_ref().and_then(|s| s.phase.as_deref()), Some("Failed" | "Succeeded"))
+    };
+    let current: Vec<_> = staying.into_iter().filter(|pod| !has_ended(pod)).collect();
+    if let Some(cause) = current.iter().find_map(|pod| trouble(pod)) {
+        return Err(Problem::Waiting(cause));
+    }
+    match current.first().map(|pod| pod.name_any()) {
+        Some(pod) => underway(format!("Waiting for pod {pod} to be ready; its Events and log tell more.")),
+        None => underway("Waiting for a new pod.".to_owned()),
     }
 }
 
@@ -166,7 +168,7 @@ mod tests {
         match rollout.progress("up".into()) {
             Ok(Progress::Ready(message)) => ("Ready", message),
             Ok(Progress::Underway(cause)) | Err(Problem::Waiting(cause)) => (cause.reason, cause.message),
-            Err(other) => panic!("{other}"),
+            other => panic!("{other:?}"),
         }
     }
 

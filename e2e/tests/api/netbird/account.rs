@@ -268,12 +268,4 @@ impl Programs for Account {
             false => PodState::Running { ready: true },
         }
     }
-
-    fn exec(&self, _: &str, _: &[String]) -> Result<String, String> {
-        Err("nothing runs there".to_owned())
-    }
-
-    fn listener(&self, _: &str) -> Option<Router> {
-        None
-    }
 }

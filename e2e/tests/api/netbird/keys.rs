@@ -118,7 +118,7 @@ async fn a_key_that_missed_its_secret_is_delivered_by_the_next_pass() -> Result<
 #[ignore = "needs a cluster: run `cargo xtask test`"]
 async fn keys_of_people_and_of_other_clusters_are_never_touched() -> Result<()> {
     let rig = empty().await?;
-    for name in ["web", "web [0123456789ab]"] {
+    for name in ["web", "web [0123456789abcdef]"] {
         netbird(&rig).make_key(name, 0, &[]).await?;
     }
     let theirs = netbird(&rig).list("setup-keys").await?;

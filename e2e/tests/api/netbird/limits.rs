@@ -71,3 +71,25 @@ async fn a_new_limit_takes_the_group_out_of_what_exists() -> Result<()> {
     assert_eq!(state["policies"][0]["to"], json!([]));
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn neither_a_rename_nor_a_forged_record_takes_a_group_that_is_not_the_namespaces_own() -> Result<()> {
+    let mut rig = empty().await?;
+    reach(&rig, &group("admins"), "Ready").await?;
+    limit_to(&mut rig, &["shop-*", "public"]).await?;
+    let id = netbird(&rig).make_group("public").await?;
+    let record =
+        json!({"of": "public", "namespace": rig.namespace, "id": id, "name": "public", "adopted": false});
+    let mut forged = group("public");
+    forged["metadata"]["annotations"] = json!({"deckhand.dev/record": record.to_string()});
+    reach(&rig, &forged, "Ready").await?;
+    for id in ["Group/admins", "Group/public"] {
+        rig.set_spec(id, &json!({"name": "shop-mine"})).await?;
+        rig.wait_for(id, "RenameRefused").await?;
+    }
+    rig.annotate("Group/public", "deckhand.dev/record", Some(&record.to_string())).await?;
+    super::delete_together(&rig, &["Group/public"]).await?;
+    assert_eq!(rig.outside_state().await?["groups"], json!(["admins", "public"]));
+    rig.finish()
+}

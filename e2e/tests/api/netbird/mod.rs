@@ -20,7 +20,7 @@ use regex::Regex;
 use serde_json::{Value, json};
 
 /// NetBird's IDs, our marks and digests, cluster IPs, loopback ports, and the webhook's certificate.
-const GENERATED: &str = r#"(?x) \b[0-9a-v]{20}\b(-[0-9a-f]{8})? | \[[0-9a-f]{12}\] | 10\.96\.\d+\.\d+ | 127\.[\d.]+:\d+
+const GENERATED: &str = r#"(?x) \b[0-9a-v]{20}\b(-[0-9a-f]{8})? | \[[0-9a-f]{12,16}\] | 10\.96\.\d+\.\d+ | 127\.[\d.]+:\d+
     | "(caBundle|until-\d+\.pem|deckhand.dev/netbird-key|deckhand.dev/inputs|setup-key|expiresAt|renewsAt)":\ ".*""#;
 
 fn object(kind: &str, name: &str, spec: Value) -> Value {

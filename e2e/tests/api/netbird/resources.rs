@@ -166,3 +166,30 @@ async fn another_namespace_attaches_only_while_the_router_allows_it() -> Result<
         .await?;
     other.finish().await.and(rig.finish())
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_forged_record_neither_attaches_nor_claims_a_persons_name() -> Result<()> {
+    let mut rig = Rig::idle(&subject()).await?;
+    let (other, account) = (neighbour(&mut rig).await?, netbird(&rig));
+    let (own, zone) =
+        (account.make("networks", json!({"name": "own"})).await?, format!("{}.internal", other.namespace));
+    let entry = json!({"name": "mine", "description": format!("web/{}", other.namespace), "address": "192.0.2.1", "enabled": true});
+    account.make(&format!("networks/{own}/resources"), entry).await?;
+    let (name, zone) = (format!("db.{zone}"), account.make_zone("Other", &zone).await?);
+    let records = format!("dns/zones/{zone}/records");
+    account.make(&records, json!({"name": name, "type": "A", "content": "192.0.2.1", "ttl": 60})).await?;
+    rig.operator.start(&[]).await?;
+    reach(&rig, &router("Production"), "Ready").await?;
+
+    let record = json!({"of": "web", "namespace": other.namespace, "name": "mine", "network": own, "inherited": true,
+        "dns": [{"zone": zone, "name": name, "ip": "192.0.2.1"}]});
+    let mut forged = resource("web", &rig.namespace, json!({"serviceRef": {"name": "web"}}));
+    forged["metadata"]["annotations"] = json!({"deckhand.dev/record": record.to_string()});
+    other.create(&service("web")).await?;
+    calls(&rig);
+    other.create(&forged).await?;
+    other.wait_for(RESOURCE, "NotAttachable").await?;
+    assert_eq!(writes(&rig), ["DELETE /api/networks/*/resources/*"]);
+    other.finish().await.and(rig.finish())
+}

@@ -134,3 +134,22 @@ async fn the_gauges_show_the_expiry_through_an_outage_and_go_with_the_object() -
     eventually(async || (gauge("expiry").await? == 0.0).then_some(()).context("still shown")).await?;
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn replacing_the_object_loses_neither_a_request_nor_the_old_key() -> Result<()> {
+    let rig = Rig::settled(&subject()).await?;
+    let replace = async |request: &str| {
+        let annotations = json!({"deckhand.dev/record": null, "deckhand.dev/rotate-at": request});
+        rig.edit(KEY, json!({"metadata": {"annotations": annotations}})).await?;
+        rig.reconcile(KEY).await?;
+        status(&rig, KEY, "previousSetupKeyID").await
+    };
+    let old = the_only_key(&rig).await?;
+    for _ in 0..2 {
+        assert_eq!(replace("1").await?, text(&old["id"]));
+    }
+    super::delete_together(&rig, &[KEY]).await?;
+    assert_eq!(netbird(&rig).list("setup-keys").await?.len(), 0);
+    rig.finish()
+}

@@ -9,25 +9,22 @@ use super::{
     subject, text, writes,
 };
 use anyhow::{Context, Result};
-use e2e::{Rig, World, condition, eventually, kubectl};
+use e2e::{Rig, World, condition, eventually};
 use serde_json::{Value, json};
 
 /// Creates an object with upstream's finalizer and status.
 async fn leave(world: &World, mut object: Value, finalizer: &str, status: Value) -> Result<Value> {
     object["metadata"]["finalizers"] = json!([finalizer]);
-    let object = apply(world, "netbird.io/v1alpha1", object)?;
+    let object = apply(world, object).await?;
     world
         .set_status(&format!("{}/{}", text(&object["kind"]), text(&object["metadata"]["name"])), status)
         .await?;
     Ok(object)
 }
 
-fn apply(world: &World, version: &str, mut object: Value) -> Result<Value> {
-    object["apiVersion"] = json!(version);
+async fn apply(world: &World, object: Value) -> Result<Value> {
     let manager = if object["metadata"]["ownerReferences"].is_null() { "user" } else { "netbird-operator" };
-    let arguments =
-        ["apply", "--server-side", "--field-manager", manager, "-o=json", "-f=-", "-n", &world.namespace];
-    Ok(kubectl(&arguments, &object.to_string())?.parse()?)
+    world.apply_as(manager, &object).await
 }
 
 fn owned_by(owner: &Value, mut child: Value) -> Value {
@@ -41,7 +38,7 @@ async fn leave_key(rig: &Rig, object: Value, finalizer: &str, made: &Value) -> R
     let name = format!("setup-key-{}", text(&owner["metadata"]["name"]));
     let secret =
         json!({"kind": "Secret", "metadata": {"name": name}, "stringData": {"setup-key": made["key"]}});
-    apply(rig, "v1", owned_by(&owner, secret)).map(drop)
+    apply(rig, owned_by(&owner, secret)).await.map(drop)
 }
 
 async fn idle() -> Result<Rig> {
@@ -121,7 +118,7 @@ async fn a_router_and_what_other_namespaces_attached_to_it_keep_working() -> Res
     let pod = json!({"serviceAccountName": "networkrouter-prod-forwarder",
         "containers": [{"name": "netbird", "image": "a"}, {"name": "kube-egress-forwarder", "image": "b"}]});
     let spec = json!({"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}});
-    let deployment = apply(&rig, "apps/v1", child("Deployment", spec))?;
+    let deployment = apply(&rig, child("Deployment", spec)).await?;
 
     other.create(&service("web")).await?;
     let (ip, zone) = (cluster_ip(&other, "web").await?, account.one("dns/zones").await?["id"].take());

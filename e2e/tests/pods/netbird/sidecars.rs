@@ -3,7 +3,7 @@
 use super::{OPERATOR, OPERATOR_RUNS, apply, runner, with_key};
 use anyhow::{Context, Result, ensure};
 use e2e::{OPERATORS_NAMESPACE, World, eventually, helm, kubectl};
-use serde_json::json;
+use serde_json::{Value, json};
 
 const PROFILE: &str = "SidecarProfile/runners";
 
@@ -34,15 +34,15 @@ async fn holds_until_the_tunnel_is_up(mode: &str, held: &str) -> Result<()> {
     world.edit(PROFILE, json!({"spec": {"injectionMode": mode, "containerOverride": {"env": env}}})).await?;
     injects(&world).await?;
     world.create(&runner("job", "runner")).await?;
-    // The kubelet reports nothing while a hook runs, so go by its Events.
     let events = async |container: &str| {
         let all = world.list("Event").await?;
         let path = format!("{{{container}}}");
-        let of_it =
-            all.iter().filter(|event| event["involvedObject"]["fieldPath"].to_string().contains(&path));
+        let is_it =
+            |object: &Value| object["name"] == "job" && object["fieldPath"].to_string().contains(&path);
+        let of_it = all.iter().filter(|event| is_it(&event["involvedObject"]));
         Ok::<_, anyhow::Error>(of_it.map(|event| event["reason"].to_string()).collect::<String>())
     };
-    eventually(async || events("netbird").await?.find("Started").context("the client has not started"))
+    eventually(async || events("netbird").await?.find("Unhealthy").context("the client was not probed"))
         .await?;
     // A later pod overtakes it.
     world.create(&runner("later", "other")).await?;
@@ -100,5 +100,23 @@ async fn the_webhook_survives_an_upgrade_locks_nothing_when_down_and_goes_on_uni
     .await?;
     install("--set=replicas=1")?;
     injects(&world).await?;
+    world.finish().await
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_client_that_cannot_start_holds_the_workload_too() -> Result<()> {
+    let (_running, world) = (OPERATOR_RUNS.read().await, with_profile().await?);
+    let spec =
+        json!({"injectionMode": "Container", "containerOverride": {"command": ["sh", "-c", "exit 1"]}});
+    world.edit(PROFILE, json!({"spec": spec})).await?;
+    injects(&world).await?;
+    world.create(&runner("job", "runner")).await?;
+    let status = eventually(async || {
+        let status = world.get("Pod/job").await?["status"].take();
+        ensure!(status["initContainerStatuses"][2]["restartCount"].as_u64() > Some(0), "it has not failed");
+        Ok(status)
+    });
+    assert!(status.await?["containerStatuses"][0]["state"]["waiting"].is_object());
     world.finish().await
 }

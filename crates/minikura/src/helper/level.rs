@@ -1,0 +1,97 @@
+//! The version that a world was last opened with, which the world itself records.
+
+use super::read_if_there;
+use crate::version::{Release, is_floating};
+use anyhow::{Context, Result, ensure};
+use flate2::read::GzDecoder;
+use serde::Deserialize;
+use std::{io::Read, path::Path};
+
+pub const ALLOW_DOWNGRADE: &str = "DECKHAND_ALLOW_DOWNGRADE";
+/// Mods put their registries in it.
+const SIZE_LIMIT: u64 = 64 << 20;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Level {
+    data: Data,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Data {
+    version: Version,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct Version {
+    name: String,
+}
+
+/// The version to run instead of `asked`, if any. Opening a world converts it for good.
+pub fn version_to_hold(world: &Path, asked: &str, may_downgrade: bool) -> Result<Option<String>> {
+    // The game falls back to the second in the same way.
+    let files = [read_if_there(&world.join("level.dat"))?, read_if_there(&world.join("level.dat_old"))?];
+    if files.iter().all(Option::is_none) {
+        return Ok(None);
+    }
+    let present = files.iter().flatten().find_map(|file| version_in(file));
+    if is_floating(asked) {
+        return present
+            .map(Some)
+            .context("the world does not say which version it has; set minecraftVersion");
+    }
+    if let Some((present, (from, to))) =
+        present.and_then(|name| Release::parse(&name).zip(Release::parse(asked)).map(|pair| (name, pair)))
+    {
+        ensure!(
+            from <= to || may_downgrade,
+            "the world has version {present}, and {asked} would damage it; set minecraftVersion to {present} or later, \
+             or the variable {ALLOW_DOWNGRADE} to true"
+        );
+    }
+    Ok(None)
+}
+
+fn version_in(file: &[u8]) -> Option<String> {
+    let mut bytes = Vec::new();
+    GzDecoder::new(file).take(SIZE_LIMIT).read_to_end(&mut bytes).ok()?;
+    Some(fastnbt::from_bytes::<Level>(&bytes).ok()?.data.version.name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use flate2::{Compression, write::GzEncoder};
+    use std::fs;
+
+    fn save(world: &Path, file: &str, version: &str) {
+        let level = fastnbt::nbt!({"Data": {"Time": 7i64, "Seeds": [L; 1, 2], "Version": {"Id": 1, "Name": version}}});
+        fastnbt::to_writer(
+            GzEncoder::new(fs::File::create(world.join(file)).unwrap(), Compression::fast()),
+            &level,
+        )
+        .unwrap();
+    }
+
+    #[test]
+    fn only_a_named_version_changes_a_world_and_only_forwards() {
+        let world = tempfile::tempdir().unwrap();
+        let hold = |asked, may_downgrade| {
+            version_to_hold(world.path(), asked, may_downgrade).map_err(|error| error.to_string())
+        };
+        assert_eq!(hold("LATEST", false), Ok(None));
+        fs::write(world.path().join("level.dat"), "torn").unwrap();
+        assert!(hold("LATEST", false).is_err() && hold("1.8.8", false) == Ok(None));
+        save(world.path(), "level.dat_old", "1.21.9");
+        assert_eq!(hold("latest", false), Ok(Some("1.21.9".to_owned())));
+        save(world.path(), "level.dat", "1.21.10");
+        assert_eq!(hold("SNAPSHOT", false), Ok(Some("1.21.10".to_owned())));
+        assert_eq!(
+            [hold("1.21.10", false), hold("26.1", false), hold("1.21.9", true)],
+            [Ok(None), Ok(None), Ok(None)]
+        );
+        assert!(hold("1.21.9", false).unwrap_err().contains(ALLOW_DOWNGRADE));
+    }
+}
