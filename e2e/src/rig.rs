@@ -1,6 +1,6 @@
 //! A namespace with an operator process of its own.
 
-use crate::{Outside, Process, Subject, World, cluster, node, snapshot::Snapshot, within, world::id_of};
+use crate::{Outside, Process, Subject, World, cluster, node, snapshot::Snapshot, within};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use std::{any::Any, ops::Deref, sync::Arc, time::Duration};
@@ -42,10 +42,8 @@ impl Rig {
         rig.create_given().await?;
         rig.operator.start(&[]).await?;
         crate::eventually(async || rig.operator.fetch("/readyz").await).await?;
-        for given in
-            subject.given.iter().filter(|given| given["spec"].is_object() && given["kind"] != "Service")
-        {
-            rig.wait_for(&id_of(&given["kind"], &given["metadata"]["name"]), "Ready").await?;
+        for id in subject.reconciled_given() {
+            rig.wait_for(&id, "Ready").await?;
             rig.operator.proxy.take_log();
         }
         Ok(rig)

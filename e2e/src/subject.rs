@@ -80,6 +80,13 @@ impl Subject {
         id_of(&self.object["kind"], &self.object["metadata"]["name"])
     }
 
+    /// The given objects that are of the operator's kinds.
+    pub(crate) fn reconciled_given(&self) -> impl Iterator<Item = String> {
+        let reconciled =
+            self.given.iter().filter(|given| given["spec"].is_object() && given["kind"] != "Service");
+        reconciled.map(|given| id_of(&given["kind"], &given["metadata"]["name"]))
+    }
+
     pub(crate) fn is_parent_of(&self, object: &Value) -> bool {
         let owner = &object["metadata"]["ownerReferences"][0];
         id_of(&owner["kind"], &owner["name"]) == self.id()

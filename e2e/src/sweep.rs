@@ -37,10 +37,12 @@ async fn undisturbed(subject: &Subject, all: &[Step]) -> Result<Vec<(Vec<String>
         let mut writes = rig.operator.proxy.take_writes();
         writes.retain(|write| !write.ends_with("/events"));
         // A pass that is still under way must not count towards the next step.
-        if *step != Step::Delete {
-            rig.reconcile(&rig.id).await?;
-            rig.operator.proxy.take_log();
+        for id in subject.reconciled_given().chain([rig.id.clone()]) {
+            if rig.find(&id).await?.is_some() {
+                rig.reconcile(&id).await?;
+            }
         }
+        rig.operator.proxy.take_log();
         steps.push((writes, Snapshot::take(&rig).await?));
     }
     rig.finish().map(|()| steps)

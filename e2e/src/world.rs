@@ -22,6 +22,7 @@ const KINDS: &[(&str, &str, &[&str])] = &[
             "ConfigMap",
             "Event",
             "Namespace",
+            "PersistentVolume",
             "PersistentVolumeClaim",
             "Pod",
             "ResourceQuota",
@@ -36,6 +37,7 @@ const KINDS: &[(&str, &str, &[&str])] = &[
     ("networking.k8s.io", "v1", &["Ingress", "NetworkPolicy"]),
     ("policy", "v1", &["PodDisruptionBudget"]),
     ("rbac.authorization.k8s.io", "v1", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
+    ("storage.k8s.io", "v1", &["StorageClass"]),
     ("gateway.networking.k8s.io", "v1", &["HTTPRoute"]),
     ("headscale.barpilot.io", "v1alpha1", &["Server", USER, "PreAuthKey"]),
     ("minikura.kirameki.cafe", "v1alpha1", &["MinecraftServer", "ReverseProxyServer"]),
@@ -43,8 +45,14 @@ const KINDS: &[(&str, &str, &[&str])] = &[
     ("deckhand.dev", "v1alpha1", &["AccessPolicy"]),
     ("test.deckhand.dev", "v1", &["Widget"]),
 ];
-const CLUSTER_WIDE: [&str; 4] =
-    ["ClusterRole", "ClusterRoleBinding", "MutatingWebhookConfiguration", "Namespace"];
+const CLUSTER_WIDE: &[&str] = &[
+    "ClusterRole",
+    "ClusterRoleBinding",
+    "MutatingWebhookConfiguration",
+    "Namespace",
+    "PersistentVolume",
+    "StorageClass",
+];
 /// Where xtask installs the charts for the end-to-end tier.
 pub const OPERATORS_NAMESPACE: &str = "deckhand-e2e";
 

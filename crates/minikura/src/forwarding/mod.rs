@@ -88,17 +88,18 @@ pub fn secret_of_server(server: &MinecraftServer, proxies: &[ReverseProxyServer]
     signing.min().map(|(.., secret)| secret)
 }
 
-/// A proxy has one mode for all of its `servers`.
+/// A proxy has one mode for all of its `servers`. The oldest that needs one decides, so that a new server locks nobody out.
 pub fn mode(
     proxy: &ReverseProxyServer,
     servers: &[MinecraftServer],
     proxies: &[ReverseProxyServer],
 ) -> ForwardingMode {
-    let is_wanted = |secret: SecretRef| {
-        !secret.is_operators()
-            || servers.iter().any(|server| secret_of_server(server, proxies).is_some())
-            || !servers.iter().any(|server| Traits::of(server).is_offline)
-    };
+    let needs = servers.iter().filter_map(|server| {
+        let is_unsigned = secret_of_server(server, proxies).is_none();
+        (!is_unsigned || Traits::of(server).is_offline).then(|| (server.creation_timestamp(), is_unsigned))
+    });
+    let is_unsigned = needs.min().is_some_and(|(_, is_unsigned)| is_unsigned);
+    let is_wanted = |secret: SecretRef| !secret.is_operators() || !is_unsigned;
     let unchosen = || match secret_of_proxy(proxy).is_some_and(is_wanted) {
         true => ForwardingMode::Modern,
         false => ForwardingMode::None,
@@ -117,6 +118,9 @@ pub fn obstacle(
     let was_asked_for = chosen_mode(proxy).is_some() || !SecretRef::of(proxy).is_operators();
     let takes_mods = matches!(traits.jar, None | Some(JarType::Fabric | JarType::Forge));
     Some(match secret_of_server(server, proxies) {
+        Some(_) if !is_modern && secret_of_proxy(proxy).is_some() => {
+            "it takes only signed forwarding, which an older backend of this proxy lacks; give it a proxy of its own"
+        }
         Some(_) if !is_modern => "it takes only signed forwarding, as a Velocity proxy selects it too",
         Some(secret) if secret != SecretRef::of(proxy) => {
             "an older proxy gave it another forwarding secret; give both the same forwarding.secretRef"

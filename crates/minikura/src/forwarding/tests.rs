@@ -60,3 +60,23 @@ fn proxies_share_a_backend_if_they_share_the_secret() {
     let can_join = |proxy| obstacle(proxy, mode(proxy, &servers, &proxies), &servers[0], &proxies).is_none();
     assert_eq!(proxies.each_ref().map(can_join), [true, true, false, false]);
 }
+
+#[test]
+fn a_new_server_does_not_lock_players_out_of_older_ones() {
+    let (proxies, paper) = ([proxy("p", json!({}))], json!({"jarType": "PAPER"}));
+    for (older, newer, expected) in [
+        (offline("VANILLA"), paper.clone(), ForwardingMode::None),
+        (paper, offline("VANILLA"), ForwardingMode::Modern),
+    ] {
+        let mut servers = [server("a", newer), server("b", older)];
+        for (server, year) in servers.iter_mut().zip([2021, 2020]) {
+            server.metadata.creation_timestamp =
+                serde_json::from_value(json!(format!("{year}-01-01T00:00:00Z"))).unwrap();
+        }
+        assert_eq!(mode(&proxies[0], &servers, &proxies), expected);
+        assert_eq!(
+            servers.each_ref().map(|it| obstacle(&proxies[0], expected, it, &proxies).is_none()),
+            [false, true]
+        );
+    }
+}

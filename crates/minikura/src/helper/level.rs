@@ -5,7 +5,10 @@ use crate::version::{Release, is_floating};
 use anyhow::{Context, Result, ensure};
 use flate2::read::GzDecoder;
 use serde::Deserialize;
-use std::{io::Read, path::Path};
+use std::{
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 pub const ALLOW_DOWNGRADE: &str = "DECKHAND_ALLOW_DOWNGRADE";
 /// Mods put their registries in it.
@@ -29,6 +32,16 @@ struct Version {
     name: String,
 }
 
+/// Where the game will look for its world, once the image has put these two variables into `server.properties`.
+pub fn folder(data: &Path, custom_properties: &str, level: &str) -> Result<PathBuf> {
+    let name_in = |text: &[u8]| java_properties::read(text).map(|mut all| all.remove("level-name"));
+    let custom = name_in(custom_properties.as_bytes()).context("CUSTOM_SERVER_PROPERTIES is not valid")?;
+    let stored = name_in(&read_if_there(&data.join("server.properties"))?.unwrap_or_default())
+        .context("server.properties is not valid")?;
+    let name = [custom, Some(level.to_owned()), stored].into_iter().flatten().find(|name| !name.is_empty());
+    Ok(data.join(name.as_deref().unwrap_or("world")))
+}
+
 /// The version to run instead of `asked`, if any. Opening a world converts it for good.
 pub fn version_to_hold(world: &Path, asked: &str, may_downgrade: bool) -> Result<Option<String>> {
     // The game falls back to the second in the same way.
@@ -39,7 +52,7 @@ pub fn version_to_hold(world: &Path, asked: &str, may_downgrade: bool) -> Result
     let present = files.iter().flatten().find_map(|file| version_in(file));
     if is_floating(asked) {
         return present
-            .map(Some)
+            .map(|name| Some(download_name(&name)))
             .context("the world does not say which version it has; set minecraftVersion");
     }
     if let Some((present, (from, to))) =
@@ -52,6 +65,15 @@ pub fn version_to_hold(world: &Path, asked: &str, may_downgrade: bool) -> Result
         );
     }
     Ok(None)
+}
+
+/// A world has the name that players see, such as `1.21.9 Pre-Release 1` for `1.21.9-pre1`.
+fn download_name(shown: &str) -> String {
+    let (name, gap) = (shown.to_lowercase(), if shown.starts_with("1.") { "" } else { "-" });
+    let name = name
+        .replace(" pre-release ", &format!("-pre{gap}"))
+        .replace(" release candidate ", &format!("-rc{gap}"));
+    name.replace(' ', "-")
 }
 
 fn version_in(file: &[u8]) -> Option<String> {
@@ -73,6 +95,31 @@ mod tests {
             &level,
         )
         .unwrap();
+    }
+
+    #[test]
+    fn a_world_is_found_under_the_name_that_the_game_will_use() {
+        let data = tempfile::tempdir().unwrap();
+        let name =
+            |custom, level| folder(data.path(), custom, level).unwrap().file_name().unwrap().to_owned();
+        assert_eq!(name("", ""), "world");
+        fs::write(data.path().join("server.properties"), "#a\r\nlevel-name = my\\:smp\r\n").unwrap();
+        assert_eq!([name("a=b", ""), name("", "b"), name("level-name=c", "b")], ["my:smp", "b", "c"]);
+    }
+
+    #[test]
+    fn a_preview_is_held_under_the_name_of_its_download() {
+        let shown = [
+            "1.21.9 Pre-Release 1",
+            "1.21.9 Release Candidate 2",
+            "26.1 Snapshot 3",
+            "26.1 Pre-Release 1",
+            "25w35a",
+        ];
+        assert_eq!(
+            shown.map(download_name),
+            ["1.21.9-pre1", "1.21.9-rc2", "26.1-snapshot-3", "26.1-pre-1", "25w35a"]
+        );
     }
 
     #[test]

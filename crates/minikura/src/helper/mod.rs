@@ -2,7 +2,9 @@
 
 mod level;
 mod paper;
+mod process;
 mod proxy;
+mod pvp;
 mod server;
 
 use crate::ping::ping;
@@ -86,10 +88,14 @@ fn run(task: Task) -> Result<ExitCode> {
                 }
             }
         }
-        Task::Server { forwarded } => return server::start(forwarded),
+        Task::Server { forwarded } => return runtime()?.block_on(server::run(forwarded)),
         Task::Proxy { software } => return runtime()?.block_on(proxy::run(software)),
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
 }
 
 /// `None` if none is mounted.

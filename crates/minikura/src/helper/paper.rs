@@ -24,9 +24,10 @@ pub fn set_up(data: &Path, software: &str, version: &str, secret: &str) -> Resul
     );
     replace(&data.join(MARKER), b"")?;
     let settings = json!({"enabled": true, "online-mode": true, "secret": secret});
-    // A version that cannot be read gets both.
+    // A version that cannot be read gets both, unless the old file would then overwrite a newer Paper's settings.
+    let may_be_old = !data.join(GLOBAL.0).try_exists()?;
     edit(data, GLOBAL, &settings, release.is_none_or(|release| release >= FIRST_WITH_GLOBAL_FILE))?;
-    edit(data, OLD, &settings, release.is_none_or(|release| release < FIRST_WITH_GLOBAL_FILE))?;
+    edit(data, OLD, &settings, release.map_or(may_be_old, |release| release < FIRST_WITH_GLOBAL_FILE))?;
     edit(data, SPIGOT, &json!({"bungeecord": false}), false)?;
     set_online_mode(data, false)
 }
@@ -136,5 +137,13 @@ mod tests {
             assert!(set_up(folder.path(), software, version, "s").is_err(), "{software} {version} {file}");
             assert_eq!(read(folder.path(), "server.properties"), "");
         }
+    }
+
+    #[test]
+    fn an_unknown_version_gets_no_old_file_beside_a_new_one() {
+        let data = tempfile::tempdir().unwrap();
+        replace(&data.path().join(GLOBAL.0), b"anticheat: {}").unwrap();
+        set_up(data.path(), "PAPER", "LATEST", "s").unwrap();
+        assert!(!data.path().join(OLD.0).exists());
     }
 }

@@ -1,17 +1,13 @@
 //! Runs a proxy, and gives it its new configuration through its console.
 
-use super::{CONFIG, PROXY_HOME, VELOCITY_SECRET, forwarding_secret, replace};
+use super::{CONFIG, PROXY_HOME, VELOCITY_SECRET, forwarding_secret, process::supervise, replace};
 use crate::proxy::config::{Reload, decode, file_name};
 use anyhow::{Context, Result};
 use crd_types::minikura::ProxyType;
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+
 use std::{
     fs,
     net::{Ipv4Addr, SocketAddr, TcpStream},
-    os::unix::process::ExitStatusExt,
     path::Path,
     process::{ExitCode, Stdio},
     time::Duration,
@@ -19,7 +15,6 @@ use std::{
 use tokio::{
     io::AsyncWriteExt,
     process::{ChildStdin, Command},
-    signal::unix::{SignalKind, signal},
     time::sleep,
 };
 
@@ -30,27 +25,13 @@ pub async fn run(software: ProxyType) -> Result<ExitCode> {
     // Read before the image copies it, so that no change falls between the two.
     let given = fs::read_to_string(Path::new(CONFIG).join(file_name(software)))
         .context("there is no configuration")?;
-    let mut stop = signal(SignalKind::terminate())?;
-    let mut image = Command::new(START);
-    image.envs(forwarding_secret()?.map(|secret| (VELOCITY_SECRET, secret))).stdin(Stdio::piped());
-    let mut proxy = image
-        .spawn()
-        .with_context(|| format!("could not start {START}; is the image like itzg/mc-proxy?"))?;
-    let id = Pid::from_raw(proxy.id().context("the proxy has no process")?.cast_signed());
-    tokio::spawn(follow(software, given, proxy.stdin.take().context("the proxy has no console")?));
-    loop {
-        tokio::select! {
-            _ = stop.recv() => kill(id, Signal::SIGTERM)?,
-            status = proxy.wait() => {
-                let status = status?;
-                let code = status.code().or(status.signal().map(|signal| 128 + signal));
-                return Ok(code.and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from));
-            }
-        }
-    }
+    let mut script = Command::new(START);
+    script.envs(forwarding_secret()?.map(|secret| (VELOCITY_SECRET, secret))).stdin(Stdio::piped());
+    supervise(script, "itzg/mc-proxy", |console| follow(software, given, console)).await
 }
 
-async fn follow(software: ProxyType, mut given: String, mut console: ChildStdin) {
+async fn follow(software: ProxyType, mut given: String, console: Option<ChildStdin>) {
+    let Some(mut console) = console else { return };
     let mut last_complaint = String::new();
     loop {
         sleep(PERIOD).await;

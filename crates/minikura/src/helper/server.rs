@@ -1,10 +1,9 @@
 //! Starting a server: once before the image's scripts, and once more between them and Java.
 
-use super::{CONSOLE, DATA, PROGRAM, forwarding_secret, level, paper};
+use super::{CONSOLE, DATA, PROGRAM, forwarding_secret, level, paper, process::supervise, pvp, variable};
 use anyhow::{Context, Result, ensure};
 use nix::{sys::stat::Mode, unistd::mkfifo};
 use std::{
-    env,
     ffi::OsString,
     fs,
     os::unix::{fs::symlink, process::CommandExt},
@@ -19,16 +18,12 @@ const DETOUR: &str = "/tmp/deckhand";
 /// Exists once it has.
 const IN_PLACE: &str = "/tmp/deckhand/in-place";
 
-fn variable(name: &str) -> String {
-    env::var(name).unwrap_or_default()
-}
-
-/// Returns only if it fails.
-pub fn start(is_forwarded: bool) -> Result<ExitCode> {
-    let (data, mut image) = (Path::new(DATA), Command::new("/start"));
-    let world = data.join(env::var("LEVEL").unwrap_or_else(|_| "world".to_owned()));
+pub async fn run(is_forwarded: bool) -> Result<ExitCode> {
+    let (data, mut image) = (Path::new(DATA), tokio::process::Command::new("/start"));
+    let world = level::folder(data, &variable("CUSTOM_SERVER_PROPERTIES"), &variable("LEVEL"))?;
     let may_downgrade = variable(level::ALLOW_DOWNGRADE).eq_ignore_ascii_case("true");
-    if let Some(version) = level::version_to_hold(&world, &variable("VERSION"), may_downgrade)? {
+    let held = level::version_to_hold(&world, &variable("VERSION"), may_downgrade)?;
+    if let Some(version) = &held {
         println!("Staying on {version}, which the world has. Set minecraftVersion to upgrade it.");
         image.env("VERSION", version);
     }
@@ -43,7 +38,8 @@ pub fn start(is_forwarded: bool) -> Result<ExitCode> {
     } else {
         paper::undo(data, !variable("ONLINE_MODE").eq_ignore_ascii_case("false"))?;
     }
-    Err(image.exec()).context("could not start /start; is the image like itzg/minecraft-server?")
+    let version = held.unwrap_or_else(|| variable("VERSION"));
+    supervise(image, "itzg/minecraft-server", |_| pvp::set_rule(version)).await
 }
 
 /// By now the scripts have found out what is really about to run. Returns only if it fails.

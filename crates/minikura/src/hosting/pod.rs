@@ -184,5 +184,9 @@ fn resources(hosting: &Hosting, notes: &mut Notes) -> Value {
             None => notes.ignore(format!("spec.resources.{field}"), "expected an amount such as 500m or 2"),
         }
     }
+    // Kubernetes would reserve the whole limit.
+    if resources["limits"].get("cpu").is_some() && resources["requests"].get("cpu").is_none() {
+        resources["requests"]["cpu"] = json!("0");
+    }
     resources
 }

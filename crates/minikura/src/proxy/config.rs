@@ -12,6 +12,9 @@ const PLACEHOLDER: &str = "none_";
 /// Nothing listens on the first ports of this address.
 const NOWHERE: &str = "127.0.0.2";
 const SHOWN_CAPACITY: u32 = 500;
+const COLOURS: &str = "black dark_blue dark_green dark_aqua dark_red dark_purple gold gray dark_gray blue green aqua \
+    red light_purple yellow white";
+const STYLES: &str = "obfuscated bold strikethrough underlined italic reset";
 
 pub fn file_name(type_: ProxyType) -> &'static str {
     match type_ {
@@ -43,13 +46,22 @@ fn velocity(routing: &Routing, bind: &str, motd: &str, has_header: bool) -> Valu
     json!({
         "config-version": "2.7",
         "bind": bind,
-        "motd": motd,
+    "motd": as_mini_message(motd),
         "show-max-players": SHOWN_CAPACITY,
         "online-mode": true,
         "player-info-forwarding-mode": crate::names::word(routing.mode).to_lowercase(),
         "servers": servers,
         "forced-hosts": routing.forced_hosts.iter().map(|(host, order)| (host, list(order))).collect::<Value>(),
         "advanced": {"haproxy-protocol": has_header},
+    })
+}
+
+/// Velocity refuses a file whose MOTD has the game's `§` codes. As in the game, a colour ends any style.
+fn as_mini_message(motd: &str) -> String {
+    let colours = "0123456789abcdef".chars().zip(COLOURS.split(' ').map(|name| format!("<reset><{name}>")));
+    let styles = "klmnor".chars().zip(STYLES.split(' ').map(|name| format!("<{name}>")));
+    colours.chain(styles).fold(motd.to_owned(), |text, (code, tags)| {
+        text.replace(&format!("§{code}"), &tags).replace(&format!("§{}", code.to_ascii_uppercase()), &tags)
     })
 }
 

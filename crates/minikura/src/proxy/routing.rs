@@ -62,6 +62,10 @@ impl Routing {
             return Ok(routing);
         }
         routing.add_external(spec, selected, notes)?;
+        let has_external = spec.external_backends.as_ref().is_some_and(|backends| !backends.is_empty());
+        if has_external && mode == ForwardingMode::Modern && forwarding::chosen_mode(proxy).is_none() {
+            notes.remark("External backends need signed forwarding with this proxy's secret. Set forwarding.mode to Modern once they have it, or else to None.");
+        }
         routing.try_order = match spec.try_order.as_ref().filter(|order| !order.is_empty()) {
             Some(order) => routing.known("spec.tryOrder", order, notes),
             None => routing.servers.keys().filter(|name| !unjoinable.contains(name)).cloned().collect(),

@@ -118,3 +118,10 @@ fn a_reload_keeps_what_others_wrote_and_lets_no_removed_name_lead_to_an_old_ip()
     );
     assert_eq!(reload.commands, "greload\ngreload\n");
 }
+
+#[test]
+fn the_games_colour_codes_work_on_both_proxies() {
+    let file = |type_| file(json!({"type": type_, "motd": "§Aa§lb §"}), &[]).unwrap().0;
+    assert!(file("VELOCITY").contains("\"<reset><green>a<bold>b §\""));
+    assert!(file("BUNGEECORD").contains("§Aa§lb §"));
+}

@@ -1,11 +1,45 @@
 //! The NetworkPolicy of a backend that does not authenticate players itself.
 
-use crate::names::Names;
+use crate::{forwarding::Traits, names::Names};
 use crd_types::minikura::{GAME_PORT, ReverseProxyServer};
-use k8s_openapi::api::{core::v1::PodTemplateSpec, networking::v1::NetworkPolicy};
+use k8s_openapi::api::{
+    core::v1::{Pod, PodTemplateSpec},
+    networking::v1::NetworkPolicy,
+};
 use kube::ResourceExt;
 use operator_kit::{Child, Problem};
 use serde_json::json;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Guard {
+    Open,
+    Isolated,
+    /// A policy that it has stays, as it still believes any name.
+    Kept,
+    /// So does its Service, as the pod that is on its way out must not be exposed.
+    Frozen,
+}
+
+impl Guard {
+    pub fn choose(traits: &Traits, has_proxy: bool, is_forwarded: bool, pods: &[Pod]) -> Self {
+        let is_offline = traits.is_offline || pods.iter().any(runs_offline);
+        match traits.is_exposed {
+            true if is_offline && !traits.is_offline => Self::Frozen,
+            false if has_proxy && (is_offline || is_forwarded) => Self::Isolated,
+            false if is_offline => Self::Kept,
+            _ => Self::Open,
+        }
+    }
+}
+
+fn runs_offline(pod: &Pod) -> bool {
+    let mut variables =
+        pod.spec.iter().flat_map(|pod| &pod.containers).flat_map(|it| it.env.iter().flatten());
+    variables.any(|it| {
+        it.name == "ONLINE_MODE"
+            && !it.value.as_ref().is_some_and(|text| text.trim().eq_ignore_ascii_case("true"))
+    })
+}
 
 /// Only its proxies, and the operator for its pings, reach the game. The other ports that the pod declares stay open.
 pub fn plan(

@@ -15,6 +15,7 @@ use crate::{
 use crd_types::minikura::{
     GAME_PORT, MinecraftServer, MinecraftServerStatus, Persistence, ReverseProxyServer,
 };
+use isolation::Guard;
 use k8s_openapi::api::{
     apps::v1::{Deployment, StatefulSet},
     core::v1::{ConfigMap, PersistentVolumeClaim, Pod, Secret, Service},
@@ -23,6 +24,7 @@ use k8s_openapi::api::{
 use kube::ResourceExt;
 use operator_kit::{Pass, Problem, Progress, Reconciler, Watch, pod::explain_claim};
 use plan::Plan;
+use serde_json::json;
 use std::slice;
 
 pub struct Servers(pub Settings);
@@ -67,6 +69,9 @@ impl Servers {
         let mut workload =
             Workload::observe(pass, &names, server.spec.type_ == Persistence::Stateful).await?;
         let applied = self.apply(server, &names, &mut workload, status, pass).await;
+        if applied.is_err() && !server.spec.running {
+            stop(pass, &names, &workload).await?;
+        }
         let sighting = Sighting {
             workload: &workload,
             service: &names.base,
@@ -101,12 +106,23 @@ impl Servers {
         pass.stamp(&mut plan.template, slice::from_ref(&plan.config_map)).await?;
         workload.pin_helper(&mut plan.template);
 
-        let traits = Traits::of(server);
-        let is_isolated =
-            !traits.is_exposed && !proxies.is_empty() && (traits.is_offline || secret.is_some());
-        let mut children = vec![plan.config_map, plan.service];
-        if is_isolated {
-            children.push(isolation::plan(names, &plan.template, &proxies, pass.operators_namespace())?);
+        let mut children = vec![plan.config_map];
+        let guard =
+            Guard::choose(&Traits::of(server), !proxies.is_empty(), secret.is_some(), workload.pods());
+        match guard {
+            Guard::Frozen => pass.spare::<Service>(&names.base)?,
+            _ => children.push(plan.service),
+        }
+        match guard {
+            Guard::Isolated => {
+                children.push(isolation::plan(names, &plan.template, &proxies, pass.operators_namespace())?)
+            }
+            Guard::Kept | Guard::Frozen => pass.spare::<NetworkPolicy>(&names.base)?,
+            Guard::Open => {}
+        }
+        if guard == Guard::Frozen {
+            pass.notes
+                .remark("The Service is left as it is until the pod that runs in offline mode has gone.");
         }
         let mut claim = None;
         if let Some(wanted) = plan.claim {
@@ -133,4 +149,24 @@ impl Servers {
         }
         Ok(claim)
     }
+}
+
+/// Whatever else is wrong, `running: false` stops the game, unless its world would go with it.
+async fn stop(pass: &Pass, names: &Names, workload: &Workload) -> Result<(), Problem> {
+    let stopped = json!({"spec": {"replicas": 0}});
+    match workload {
+        Workload::Stateless(rollout)
+            if rollout.deployment.spec.as_ref().and_then(|spec| spec.replicas) > Some(0) =>
+        {
+            pass.amend(&rollout.deployment, stopped).await?;
+        }
+        Workload::Stateful(set, _) if set.spec.as_ref().and_then(|spec| spec.replicas) > Some(0) => {
+            let claim = pass.get::<PersistentVolumeClaim>(&names.claim()).await?;
+            if claim.is_none_or(|claim| claim.metadata.deletion_timestamp.is_none()) {
+                pass.amend(&**set, stopped).await?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }

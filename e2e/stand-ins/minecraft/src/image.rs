@@ -48,6 +48,7 @@ pub fn start_server() -> Result<()> {
         "Invalid game mode: {mode}"
     );
     fs::write("/tmp/helper-cache", "").context("/tmp must be writable")?;
+    crate::server::pause("STAND_IN_DOWNLOAD_SECONDS")?;
     let version = match variable("VERSION", "LATEST") {
         asked if asked.eq_ignore_ascii_case("LATEST") => variable("STAND_IN_LATEST", "26.1"),
         asked => asked,

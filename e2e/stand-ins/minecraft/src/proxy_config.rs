@@ -35,6 +35,9 @@ pub fn velocity() -> Result<Config> {
         // The image fills the file for it with a random one.
         secret: is_modern.then(|| crate::image::variable("VELOCITY_FORWARDING_SECRET", "random")),
     };
+    let is_code =
+        |after: &str| after.starts_with(|c: char| c.is_ascii_hexdigit() || "klmnorKLMNOR".contains(c));
+    ensure!(!config.motd.split('§').skip(1).any(is_code), "Legacy formatting codes have been detected");
     ensure!(
         config.forced_hosts.values().all(|names| !names.is_empty()),
         "a forced host does not contain any servers"

@@ -24,7 +24,7 @@ struct Game {
     secret: Option<String>,
 }
 
-fn pause(name: &str) -> Result<()> {
+pub fn pause(name: &str) -> Result<()> {
     thread::sleep(Duration::from_secs(variable(name, "0").parse()?));
     Ok(())
 }

@@ -104,3 +104,25 @@ async fn a_typo_in_the_selector_restarts_no_backend() -> Result<()> {
     is_forwarded(&rig, true).await?;
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn an_offline_pod_stays_shut_in_without_its_proxy_and_until_its_successor_authenticates() -> Result<()>
+{
+    let offline = json!({"type": "STATELESS", "jarType": "VANILLA", "properties": {"onlineMode": false}});
+    let rig = running(&[proxy("edge", json!({})), server("lobby", offline)]).await?;
+    shows(&rig, POLICY, "/spec", "velocity-edge", true).await?;
+    rig.delete(PROXY).await?;
+    let exposed =
+        json!({"image": "game:slow", "serviceType": "NodePort", "properties": {"onlineMode": true}});
+    for change in [json!({}), exposed] {
+        rig.edit(SERVER, json!({"spec": change})).await?;
+        rig.reconcile(SERVER).await?;
+        assert!(rig.find(POLICY).await?.is_some());
+        assert_eq!(rig.get("Service/minecraft-lobby").await?["spec"]["type"], "ClusterIP");
+    }
+    rig.edit(SERVER, json!({"spec": {"image": null}})).await?;
+    shows(&rig, "Service/minecraft-lobby", "/spec/type", "NodePort", true).await?;
+    rig.wait_gone(POLICY).await?;
+    rig.finish()
+}

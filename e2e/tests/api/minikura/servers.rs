@@ -151,3 +151,33 @@ async fn a_variable_has_one_source() -> Result<()> {
     }
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_server_can_be_stopped_while_something_else_is_wrong() -> Result<()> {
+    for (type_, workload) in [("STATEFUL", SET), ("STATELESS", "Deployment/minecraft-lobby")] {
+        let rig =
+            running(&[api_key(), server("lobby", json!({"type": type_, "apiKeySecretRef": "key"}))]).await?;
+        rig.delete("Secret/key").await?;
+        rig.edit(SERVER, json!({"spec": {"running": false}})).await?;
+        shows(&rig, workload, "/spec/replicas", "0", true).await?;
+        rig.finish()?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_larger_size_grows_the_claim() -> Result<()> {
+    let rig = running(&[]).await?;
+    let metadata = json!({"name": rig.namespace});
+    rig.create(&json!({"kind": "StorageClass", "metadata": metadata, "provisioner": "a.invalid/b", "allowVolumeExpansion": true})).await?;
+    let volume = json!({"storageClassName": rig.namespace, "capacity": {"storage": "1Gi"},
+        "accessModes": ["ReadWriteOnce"], "csi": {"driver": "a.invalid", "volumeHandle": "a"}});
+    rig.create(&json!({"kind": "PersistentVolume", "metadata": metadata, "spec": volume})).await?;
+    rig.create(&server("lobby", json!({"storageClassName": rig.namespace}))).await?;
+    shows(&rig, CLAIM, "/status/phase", "Bound", true).await?;
+    rig.edit(SERVER, json!({"spec": {"storageSize": "3Gi"}})).await?;
+    shows(&rig, CLAIM, "/spec/resources", "3Gi", true).await?;
+    rig.finish()
+}

@@ -52,18 +52,16 @@ async fn only_a_named_version_upgrades_a_world_and_none_downgrades_it() -> Resul
 
 #[tokio::test]
 #[ignore = "needs a cluster: run `cargo xtask test`"]
-async fn a_larger_size_grows_the_claim() -> Result<()> {
+async fn a_stop_during_the_download_never_opens_the_world_and_pvp_becomes_a_game_rule() -> Result<()> {
     let world = World::new().await?;
-    add_server(&world, "lobby", json!({})).await?;
-    world.wait_for(SERVER, "Ready").await?;
-    assert_eq!(history(&world, json!({"storageSize": "3Gi"})).await?, "opened with 26.1");
+    add_server(&world, "lobby", env("STAND_IN_DOWNLOAD_SECONDS", "45")).await?;
+    eventually(async || on_lobby(&world, "test -e /tmp/helper-cache")).await?;
+    assert_eq!(
+        history(&world, json!({"env": null, "properties": {"pvp": false}})).await?,
+        "opened with 26.1"
+    );
     eventually(async || {
-        let claim = world.get("PersistentVolumeClaim/data-minecraft-lobby-0").await?;
-        let was_refused = world.get(SERVER).await?["status"].to_string().contains("resize");
-        // kind's storage class cannot grow a claim.
-        (claim["spec"]["resources"]["requests"]["storage"] == "3Gi" || was_refused)
-            .then_some(())
-            .context("it has not grown")
+        on_lobby(&world, "cat /data/logs/latest.log")?.find("gamerule pvp false").context("it is not set")
     })
     .await?;
     world.finish().await
