@@ -43,7 +43,13 @@ async fn undisturbed(subject: &Subject, all: &[Step]) -> Result<Vec<(Vec<String>
             }
         }
         rig.operator.proxy.take_log();
-        steps.push((writes, Snapshot::take(&rig).await?));
+        // Such a pass may also have put back a child, which the garbage collector then takes again.
+        let settled = eventually(async || {
+            let first = Snapshot::take(&rig).await?;
+            step.is_done(&rig).await?;
+            Snapshot::take(&rig).await?.must_equal(&first).map(|()| first)
+        });
+        steps.push((writes, settled.await?));
     }
     rig.finish().map(|()| steps)
 }

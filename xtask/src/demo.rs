@@ -39,7 +39,7 @@ fn show(installation: &Installation, operator: &Operator) -> Result<()> {
 
     step(format!("Applying examples/{}/ and waiting for Ready", operator.name));
     print!("{}", kubectl(&["apply", &examples])?);
-    let waited = kubectl(&["wait", "--for=condition=Ready", "--timeout=5m", &examples]);
+    let waited = kubectl(&["wait", "--for=condition=Ready", "--timeout=5m", "--recursive=false", &examples]);
     println!("\n{}", kubectl(&["get", &examples])?);
     waited?;
 
