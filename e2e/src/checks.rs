@@ -69,7 +69,7 @@ pub async fn a_bad_edit_then_its_revert_recovers(subject: &Subject) -> Result<()
     rig.set_spec(&rig.id, &subject.invalid_spec).await?;
     eventually(async || {
         ensure!(
-            condition(&rig.get(&rig.id).await?, "Stalled")["status"] == "True",
+            condition(&rig.get(&crate::kinds::status_holder(&rig.id)).await?, "Stalled")["status"] == "True",
             "the bad edit did not stall"
         );
         Ok(())

@@ -25,6 +25,18 @@ pub(crate) async fn client(acting_as: Option<String>) -> Result<Client> {
     Ok(Client::try_from(config)?)
 }
 
+/// Of the second control plane, which xtask starts for the tests in a module `second_cluster`.
+pub fn second_kubeconfig() -> Result<PathBuf> {
+    std::env::var_os("DECKHAND_TEST_SECOND_KUBECONFIG")
+        .map(PathBuf::from)
+        .context("there is no second cluster")
+}
+
+pub(crate) async fn second_client() -> Result<Client> {
+    let kubeconfig = kube::config::Kubeconfig::read_from(second_kubeconfig()?)?;
+    Ok(Client::try_from(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await?)?)
+}
+
 /// For any HTTP server on loopback.
 pub fn plain_client(url: &str) -> Result<Client> {
     let mut config = Config::new(url.parse()?);

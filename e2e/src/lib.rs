@@ -5,6 +5,7 @@
 
 pub mod checks;
 mod cluster;
+mod kinds;
 mod node;
 mod process;
 mod proxy;
@@ -14,13 +15,13 @@ mod subject;
 pub mod sweep;
 mod world;
 
-pub use cluster::{helm, kubectl, plain_client};
+pub use cluster::{helm, kubectl, plain_client, second_kubeconfig};
 pub use node::{PodState, Programs};
 pub use process::Process;
 pub use proxy::{Fault, Proxy, Request};
 pub use rig::Rig;
 pub use subject::{Operator, Outside, Rights, Subject};
-pub use world::{OPERATORS_NAMESPACE, World, condition};
+pub use world::{HERE, OPERATORS_NAMESPACE, World, condition};
 
 use anyhow::Result;
 use std::time::{Duration, Instant};

@@ -1,6 +1,6 @@
 //! An operator's binary, run outside the cluster.
 
-use crate::{Operator, Outside, Proxy, cluster, eventually, plain_client};
+use crate::{Operator, Outside, Proxy, Rights, cluster, eventually, plain_client};
 use anyhow::{Context, Result, ensure};
 use nix::{
     sys::signal::{Signal, kill},
@@ -14,6 +14,8 @@ use tokio::process::{Child, Command};
 /// It has its own proxy, and only the rights of the service account `operator`.
 pub struct Process {
     pub proxy: Proxy,
+    /// Of the API server, through the proxy.
+    pub server: String,
     command: std::process::Command,
     folder: TempDir,
     child: Option<Child>,
@@ -38,12 +40,16 @@ impl Process {
         fs::write(folder.path().join("kubeconfig"), kubeconfig.to_string())?;
         let mut command = std::process::Command::new(operator.binary()?);
         command.envs(operator.env.iter().copied()).env("KUBECONFIG", folder.path().join("kubeconfig"));
-        command.env("DECKHAND_NAMESPACE", namespace).env("DECKHAND_LEADER_ELECT", "false");
+        command.env("DECKHAND_LEADER_ELECT", "false");
+        match operator.rights {
+            Rights::ClusterWide(_) => command.env("DECKHAND_SELECTOR", format!("test={namespace}")),
+            _ => command.env("DECKHAND_NAMESPACE", namespace),
+        };
         if let Some((outside, variable)) = outside.zip(operator.outside_url_variable) {
             let stand_in = proxy.serve(outside.router()).await?;
             command.env(variable, proxy.route_to(plain_client(&stand_in)?, None).await?);
         }
-        Ok(Self { proxy, command, folder, child: None, address: String::new() })
+        Ok(Self { proxy, server, command, folder, child: None, address: String::new() })
     }
 
     /// For its next start.

@@ -47,6 +47,8 @@ pub enum Fault {
     LoseReply,
     /// It takes effect, and then the proxy is cut, as if the operator had died at that moment.
     CutAfter,
+    /// The proxy is cut, and the request goes on once it is whole again.
+    Hold,
 }
 
 #[derive(Default)]
@@ -173,6 +175,12 @@ impl Route {
         }
         if fault == Some(Fault::Refuse) {
             return failure("injected fault");
+        }
+        if fault == Some(Fault::Hold) {
+            self.board.lock().is_cut = true;
+            while self.board.lock().is_cut {
+                tokio::time::sleep(std::time::Duration::from_millis(20)).await;
+            }
         }
         let reply = work.await;
         match fault {

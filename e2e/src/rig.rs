@@ -1,6 +1,6 @@
 //! A namespace with an operator process of its own.
 
-use crate::{Outside, Process, Subject, World, cluster, node, snapshot::Snapshot, within};
+use crate::{HERE, Outside, Process, Subject, World, cluster, node, snapshot::Snapshot, within};
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use std::{any::Any, ops::Deref, sync::Arc, time::Duration};
@@ -20,7 +20,7 @@ impl Rig {
     /// Nothing is running or created yet.
     pub async fn idle(subject: &Subject) -> Result<Self> {
         let (world, outside) = (World::new().await?, subject.operator.outside.map(|start| start()));
-        for object in subject.operator.install(&world.namespace)? {
+        for object in subject.operator.install()? {
             world.create(&object).await?;
         }
         let operator = Process::new(&subject.operator, &world.namespace, outside.clone()).await?;
@@ -28,9 +28,10 @@ impl Rig {
         if let Some(programs) = outside.clone().and_then(Outside::programs) {
             node.spawn(node::run(cluster::client(None).await?, world.namespace.clone(), programs));
         }
-        let mut rig =
-            Self { operator, outside, subject: subject.clone(), id: subject.id(), world, _node: node };
-        if let Some(prepare) = subject.operator.prepare {
+        let mut subject = subject.clone();
+        subject.object = subject.object.to_string().replace(HERE, &world.namespace).parse()?;
+        let mut rig = Self { operator, outside, id: subject.id(), subject, world, _node: node };
+        if let Some(prepare) = rig.subject.operator.prepare {
             prepare(&mut rig).await?;
         }
         Ok(rig)

@@ -1,6 +1,6 @@
 //! What the harness has to know of an operator and of a kind.
 
-use crate::{Programs, Rig, cluster, helm, kubectl, world::id_of};
+use crate::{HERE, Programs, Rig, cluster, helm, kubectl, world::id_of};
 use anyhow::{Context, Result};
 use futures::future::{BoxFuture, LocalBoxFuture};
 use parking_lot::Mutex;
@@ -23,10 +23,12 @@ pub trait Outside: Any + Send + Sync {
     fn state(&self) -> BoxFuture<'_, Result<Value>>;
 }
 
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub enum Rights {
     /// What its chart grants in one namespace.
     Chart,
+    /// What its chart grants with these values, for kinds without namespaces. It sees those labelled `test=<namespace>`.
+    ClusterWide(Value),
     Rules(Value),
 }
 
@@ -113,22 +115,23 @@ impl Operator {
         Ok(tests.ancestors().nth(2).context("the tests are not in a target folder")?.join(self.name))
     }
 
-    /// Installs its CRDs, and returns the service account `operator` with its roles for a namespace.
-    pub(crate) fn install(&self, namespace: &str) -> Result<Vec<Value>> {
-        static RENDERED: Mutex<BTreeMap<&str, String>> = Mutex::new(BTreeMap::new());
-        const PLACEHOLDER: &str = "the-namespace";
-        let mut rendered = RENDERED.lock();
-        if !rendered.contains_key(self.name) {
+    /// Installs its CRDs, and returns the service account `operator`  with its roles.
+    pub(crate) fn install(&self) -> Result<Vec<Value>> {
+        static RENDERED: Mutex<BTreeMap<(&str, String), Vec<Value>>> = Mutex::new(BTreeMap::new());
+        let (mut rendered, key) = (RENDERED.lock(), (self.name, format!("{:?}", self.rights)));
+        if !rendered.keys().any(|(name, _)| *name == self.name) {
             let crds = cluster::output(Command::new(self.binary()?).arg("crds"), "")?;
             kubectl(&["apply", "--server-side", "--filename=-"], &crds)?;
             kubectl(&["wait", "--for=condition=Established", "--filename=-"], &crds)?;
-            rendered.insert(self.name, self.roles(PLACEHOLDER)?);
         }
-        Ok(serde_json::from_str(&rendered[self.name].replace(PLACEHOLDER, namespace))?)
+        if !rendered.contains_key(&key) {
+            rendered.insert(key.clone(), self.roles(HERE)?);
+        }
+        Ok(rendered[&key].clone())
     }
 
-    fn roles(&self, namespace: &str) -> Result<String> {
-        let objects: Vec<Value> = match &self.rights {
+    fn roles(&self, namespace: &str) -> Result<Vec<Value>> {
+        Ok(match &self.rights {
             Rights::Chart => serde_saphyr::from_multiple(&helm(&[
                 "template",
                 &format!("charts/{}", self.name),
@@ -136,13 +139,21 @@ impl Operator {
                 &format!("--set=serviceAccount.name=operator,watchNamespaces={{{namespace}}}"),
                 "--show-only=templates/rbac.yaml",
             ])?)?,
+            Rights::ClusterWide(values) => serde_saphyr::from_multiple(&helm(&[
+                "template",
+                &format!("charts/{}", self.name),
+                &format!("--namespace={namespace}"),
+                "--set=serviceAccount.name=operator",
+                &format!("--set-json={values}"),
+                "--show-only=templates/rbac.yaml",
+                "--show-only=templates/own/rbac.yaml",
+            ])?)?,
             Rights::Rules(rules) => vec![
                 json!({"kind": "Role", "metadata": {"name": "operator"}, "rules": rules}),
                 json!({"kind": "RoleBinding", "metadata": {"name": "operator"},
                     "roleRef": {"kind": "Role", "name": "operator"},
                     "subjects": [{"kind": "ServiceAccount", "name": "operator", "namespace": namespace}]}),
             ],
-        };
-        Ok(json!(objects).to_string())
+        })
     }
 }

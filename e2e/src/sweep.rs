@@ -5,16 +5,20 @@ use crate::{
     snapshot::{Snapshot, objects},
 };
 use anyhow::{Context, Result, ensure};
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, future::LocalBoxFuture};
 
 const RUNS_AT_ONCE: usize = 3;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Step {
+pub type Deed = for<'a> fn(&'a Rig) -> LocalBoxFuture<'a, Result<()>>;
+
+#[derive(Clone, Copy)]
+pub enum Step {
     Create,
     /// With the reason that it leads to.
     Update(&'static str),
     Delete,
+    /// What begins it, and what fails until it is done.
+    Other(Deed, Deed),
 }
 
 #[derive(Debug)]
@@ -63,7 +67,8 @@ pub async fn of_edit(subject: &Subject, reason: &'static str) -> Result<()> {
     sweep(subject, &[Step::Create, Step::Update(reason)], 1).await
 }
 
-async fn sweep(subject: &Subject, all: &[Step], first: usize) -> Result<()> {
+/// Sweeps the steps from `first` on.
+pub async fn sweep(subject: &Subject, all: &[Step], first: usize) -> Result<()> {
     // A write that only one of two runs makes came from a race, and need not come again.
     let (steps, again) =
         futures::future::try_join(undisturbed(subject, all), undisturbed(subject, all)).await?;
@@ -119,6 +124,7 @@ impl Step {
             Self::Create => rig.create(&rig.subject.object).await.map(drop),
             Self::Update(_) => rig.set_spec(&rig.id, &rig.subject.edited_spec).await,
             Self::Delete => rig.delete(&rig.id).await,
+            Self::Other(begin, _) => begin(rig).await,
         }
     }
 
@@ -126,6 +132,7 @@ impl Step {
         match self {
             Self::Create => return rig.has_reason(&rig.id, rig.subject.settled).await.map(drop),
             Self::Update(reason) => return rig.has_reason(&rig.id, reason).await.map(drop),
+            Self::Other(_, is_done) => return is_done(rig).await,
             Self::Delete => {}
         }
         for (id, object) in objects(rig).await? {

@@ -1,73 +1,41 @@
 //! One test's namespace. Objects are JSON, and are named as `Kind/name`.
 
-use crate::{cluster, eventually, kubectl};
+use crate::{cluster, eventually, kinds, kubectl};
 use anyhow::{Context, Result, ensure};
 use kube::{
     Api, Client, ResourceExt,
-    api::{
-        ApiResource, DeleteParams, DynamicObject, GroupVersionKind, ListParams, Patch, PatchParams,
-        PostParams,
-    },
+    api::{ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams},
 };
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-/// Tests' name for Headscale's kind `Namespace`.
-const USER: &str = "User";
-/// Every kind that a test may name.
-const KINDS: &[(&str, &str, &[&str])] = &[
-    (
-        "",
-        "v1",
-        &[
-            "ConfigMap",
-            "Event",
-            "Namespace",
-            "PersistentVolume",
-            "PersistentVolumeClaim",
-            "Pod",
-            "ResourceQuota",
-            "Secret",
-            "Service",
-            "ServiceAccount",
-        ],
-    ),
-    ("admissionregistration.k8s.io", "v1", &["MutatingWebhookConfiguration"]),
-    ("apps", "v1", &["Deployment", "ReplicaSet", "StatefulSet"]),
-    ("coordination.k8s.io", "v1", &["Lease"]),
-    ("networking.k8s.io", "v1", &["Ingress", "NetworkPolicy"]),
-    ("policy", "v1", &["PodDisruptionBudget"]),
-    ("rbac.authorization.k8s.io", "v1", &["ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding"]),
-    ("storage.k8s.io", "v1", &["StorageClass"]),
-    ("gateway.networking.k8s.io", "v1", &["HTTPRoute"]),
-    ("headscale.barpilot.io", "v1alpha1", &["Server", USER, "PreAuthKey"]),
-    ("minikura.kirameki.cafe", "v1alpha1", &["MinecraftServer", "ReverseProxyServer"]),
-    ("netbird.io", "v1alpha1", &["Group", "NetworkResource", "NetworkRouter", "SetupKey", "SidecarProfile"]),
-    ("deckhand.dev", "v1alpha1", &["AccessPolicy"]),
-    ("test.deckhand.dev", "v1", &["Widget"]),
-];
-const CLUSTER_WIDE: &[&str] = &[
-    "ClusterRole",
-    "ClusterRoleBinding",
-    "MutatingWebhookConfiguration",
-    "Namespace",
-    "PersistentVolume",
-    "StorageClass",
-];
+/// Stands for the test's namespace in names and objects, for what has no namespace of its own.
+pub const HERE: &str = "the-namespace";
 /// Where xtask installs the charts for the end-to-end tier.
 pub const OPERATORS_NAMESPACE: &str = "deckhand-e2e";
 
 /// Unless [`World::finish`] is reached, dropping it prints the objects, their Events and the logs.
 pub struct World {
     pub namespace: String,
-    client: Client,
+    pub client: Client,
     pub(crate) passed: bool,
 }
 
 impl World {
     /// A new namespace that enforces restricted Pod Security.
     pub async fn new() -> Result<Self> {
-        let namespace = format!("test-{:012x}", fastrand::u64(..1 << 48));
-        let world = Self { namespace, client: cluster::client(None).await?, passed: false };
+        Self::made(format!("test-{:012x}", fastrand::u64(..1 << 48)), cluster::client(None).await?).await
+    }
+
+    /// A namespace of the same name in the second cluster.
+    pub async fn twin(&self) -> Result<Self> {
+        let mut twin = Self::made(self.namespace.clone(), cluster::second_client().await?).await?;
+        twin.passed = true;
+        Ok(twin)
+    }
+
+    async fn made(namespace: String, client: Client) -> Result<Self> {
+        let world = Self { namespace, client, passed: false };
         let labels =
             json!({"deckhand.dev/made-for": "e2e", "pod-security.kubernetes.io/enforce": "restricted"});
         world
@@ -107,7 +75,7 @@ impl World {
 
     pub async fn find(&self, id: &str) -> Result<Option<Value>> {
         let (api, name) = self.locate(id)?;
-        Ok(api.get_opt(name).await?.map(|object| json!(object)))
+        Ok(api.get_opt(&name).await?.map(|object| json!(object)))
     }
 
     /// Of a cluster-wide kind, those whose names start with the namespace's.
@@ -128,7 +96,7 @@ impl World {
     pub async fn edit(&self, id: &str, patch: Value) -> Result<Value> {
         let (api, name) = self.locate(id)?;
         let params = PatchParams { field_manager: Some("kubectl-edit".to_owned()), ..PatchParams::default() };
-        Ok(json!(api.patch(name, &params, &Patch::Merge(patch)).await?))
+        Ok(json!(api.patch(&name, &params, &Patch::<Value>::Merge(self.localise(&patch)?)).await?))
     }
 
     pub async fn annotate(&self, id: &str, key: &str, value: Option<&str>) -> Result<Value> {
@@ -138,13 +106,13 @@ impl World {
     /// Replaces the whole spec.
     pub async fn set_spec(&self, id: &str, spec: &Value) -> Result<()> {
         let (api, name) = self.locate(id)?;
-        let patch = serde_json::from_value(json!([{"op": "add", "path": "/spec", "value": spec}]))?;
-        Ok(api.patch(name, &PatchParams::default(), &Patch::Json::<()>(patch)).await.map(drop)?)
+        let patch = self.localise(&json!([{"op": "add", "path": "/spec", "value": spec}]))?;
+        Ok(api.patch(&name, &PatchParams::default(), &Patch::Json::<()>(patch)).await.map(drop)?)
     }
 
     pub async fn set_status(&self, id: &str, status: Value) -> Result<()> {
         let ((api, name), patch) = (self.locate(id)?, Patch::Merge(json!({"status": status})));
-        Ok(api.patch_status(name, &PatchParams::default(), &patch).await.map(drop)?)
+        Ok(api.patch_status(&name, &PatchParams::default(), &patch).await.map(drop)?)
     }
 
     pub async fn allow_privileged_pods(&self) -> Result<()> {
@@ -156,7 +124,7 @@ impl World {
 
     pub async fn delete(&self, id: &str) -> Result<()> {
         let (api, name) = self.locate(id)?;
-        Ok(api.delete_opt(name, &DeleteParams::background()).await.map(drop)?)
+        Ok(api.delete_opt(&name, &DeleteParams::background()).await.map(drop)?)
     }
 
     pub async fn wait_gone(&self, id: &str) -> Result<()> {
@@ -180,11 +148,13 @@ impl World {
     }
 
     pub(crate) async fn has_reason(&self, id: &str, reason: &str) -> Result<Value> {
-        let object = self.get(id).await?;
-        let (ready, is_current) = (
-            condition(&object, "Ready"),
-            object["status"]["observedGeneration"] == object["metadata"]["generation"],
-        );
+        let (holder, mut object) = (kinds::status_holder(id), self.get(id).await?);
+        let mut is_current = object["status"]["observedGeneration"] == object["metadata"]["generation"];
+        if holder != id {
+            let tracker = std::mem::replace(&mut object, self.get(&holder).await?)["metadata"].take();
+            is_current = object["status"]["trackerGeneration"] == tracker["generation"];
+        }
+        let ready = condition(&object, "Ready");
         ensure!(is_current && ready["reason"] == reason, "{id} has not reached {reason}: {ready}");
         Ok(object)
     }
@@ -195,7 +165,7 @@ impl World {
         self.annotate(id, "deckhand.dev/reconcile-at", Some(&token)).await?;
         eventually(async || {
             ensure!(
-                self.get(id).await?["status"]["lastHandledReconcileAt"] == token,
+                self.get(&kinds::status_holder(id)).await?["status"]["lastHandledReconcileAt"] == token,
                 "no pass over {id} has ended"
             );
             Ok(())
@@ -211,14 +181,26 @@ impl World {
 
     /// The type and reason of each Event about an object.
     pub async fn events(&self, id: &str) -> Result<Vec<String>> {
-        let mut events = self.list("Event").await?;
-        events
-            .retain(|event| id_of(&event["involvedObject"]["kind"], &event["involvedObject"]["name"]) == id);
-        events.sort_by_key(|event| event["eventTime"].to_string());
-        Ok(events
+        Ok(self
+            .whole_events(id)
+            .await?
             .iter()
             .map(|event| format!("{} {}", event["type"], event["reason"]).replace('"', ""))
             .collect())
+    }
+
+    /// The oldest first.
+    pub async fn whole_events(&self, id: &str) -> Result<Vec<Value>> {
+        let (kind, name) = id.split_once('/').context("expected Kind/name")?;
+        let namespace = if kinds::is_cluster_wide(kind) { "default" } else { &self.namespace };
+        let api: Api<DynamicObject> =
+            Api::namespaced_with(self.client.clone(), namespace, &kinds::resource("Event")?);
+        let about =
+            format!("involvedObject.kind={kind},involvedObject.name={}", name.replace(HERE, &self.namespace));
+        let mut events: Vec<_> =
+            api.list(&ListParams::default().fields(&about)).await?.iter().map(|it| json!(it)).collect();
+        events.sort_by_key(|event| event["eventTime"].to_string());
+        Ok(events)
     }
 
     /// GET through the API server's proxy. `service` is `name:port`.
@@ -251,23 +233,21 @@ impl World {
         let (api, resource) = self.api(object["kind"].as_str().context("no kind")?)?;
         let mut object = object.clone();
         (object["apiVersion"], object["kind"]) = (json!(resource.api_version), json!(resource.kind));
-        Ok((api, serde_json::from_value(object)?))
+        Ok((api, self.localise(&object)?))
     }
 
-    fn locate<'a>(&self, id: &'a str) -> Result<(Api<DynamicObject>, &'a str)> {
+    fn localise<T: DeserializeOwned>(&self, value: &Value) -> Result<T> {
+        Ok(serde_json::from_str(&value.to_string().replace(HERE, &self.namespace))?)
+    }
+
+    fn locate(&self, id: &str) -> Result<(Api<DynamicObject>, String)> {
         let (kind, name) = id.split_once('/').context("expected Kind/name")?;
-        Ok((self.api(kind)?.0, name))
+        Ok((self.api(kind)?.0, name.replace(HERE, &self.namespace)))
     }
 
     fn api(&self, kind: &str) -> Result<(Api<DynamicObject>, ApiResource)> {
-        let known = KINDS.iter().find(|(.., kinds)| kinds.contains(&kind));
-        let (group, version, _) = known.with_context(|| format!("add {kind} to the harness's KINDS"))?;
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
-            group,
-            version,
-            if kind == USER { "Namespace" } else { kind },
-        ));
-        let api = match CLUSTER_WIDE.contains(&kind) {
+        let resource = kinds::resource(kind)?;
+        let api = match kinds::is_cluster_wide(kind) {
             true => Api::all_with(self.client.clone(), &resource),
             false => Api::namespaced_with(self.client.clone(), &self.namespace, &resource),
         };

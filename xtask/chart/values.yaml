@@ -40,7 +40,7 @@ resources:
     cpu: 10m
     memory: 32Mi
   limits:
-    memory: 128Mi
+    memory: @MEMORY@
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile:

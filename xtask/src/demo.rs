@@ -3,7 +3,7 @@
 use crate::{
     cargo,
     cluster::{ClusterOptions, DEMO},
-    install::Installation,
+    install::{Installation, MADE_FOR},
     operators::Operator,
     shell::{Run, step, wait_for},
 };
@@ -39,8 +39,18 @@ fn show(installation: &Installation, operator: &Operator) -> Result<()> {
 
     step(format!("Applying examples/{}/ and waiting for Ready", operator.name));
     print!("{}", kubectl(&["apply", &examples])?);
-    let waited = kubectl(&["wait", "--for=condition=Ready", "--timeout=5m", "--recursive=false", &examples]);
-    println!("\n{}", kubectl(&["get", &examples])?);
+    kubectl(&["label", &examples, &format!("{MADE_FOR}={DEMO}")])?;
+    let mut shown = vec![examples.clone()];
+    if let Some(kind) = operator.reports {
+        let names = kubectl(&["get", &examples, "--output=custom-columns=:metadata.name", "--no-headers"])?;
+        shown = names.split_whitespace().map(|name| format!("{kind}/{name}")).collect();
+    }
+    let on_shown = |arguments: &[&str]| {
+        kubectl(&arguments.iter().copied().chain(shown.iter().map(String::as_str)).collect::<Vec<_>>())
+    };
+    wait_for("the examples", Duration::from_secs(60), || Ok(on_shown(&["get"]).ok()))?;
+    let waited = on_shown(&["wait", "--for=condition=Ready", "--timeout=5m", "--recursive=false"]);
+    println!("\n{}", on_shown(&["get"])?);
     waited?;
 
     if let Some((service, path)) = operator.health {

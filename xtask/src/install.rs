@@ -111,6 +111,11 @@ impl Installation {
         // The operators must still be there to clean up after their objects.
         let others = format!("{ours},kubernetes.io/metadata.name!={}", self.namespace);
         self.kubectl()?.args(["delete", "namespaces", &others, "--timeout=3m"]).clean_up();
+        if releases.iter().any(|release| release.starts_with("kubevela-tracker")) {
+            self.kubectl()?
+                .args(["delete", "resourcetrackers.core.oam.dev", &ours, "--timeout=3m"])
+                .clean_up();
+        }
         for release in releases {
             let crds = self.crds_of(&release)?;
             for crd in &crds {

@@ -13,6 +13,10 @@ pub struct Operator {
     pub programs: &'static [Program],
     /// A Service of its examples, with the port's name, and a path there that the demo shows.
     pub health: Option<(&'static str, &'static str)>,
+    /// The kind that has the status of its examples, if they have none themselves.
+    pub reports: Option<&'static str>,
+    /// The chart's default.
+    pub memory_limit: &'static str,
     /// Starts what it needs before it is installed, and returns arguments for Helm.
     pub prepare: fn(&Installation) -> Result<Vec<String>>,
 }
@@ -23,13 +27,30 @@ pub static ALL: &[Operator] = &[
         description: "Runs Headscale control servers from manifests",
         programs: &[Program::Headscale, Program::BusyBox, Program::Tailscale],
         health: Some(("tailnet-grpc:server", "/health")),
+        reports: None,
+        memory_limit: "128Mi",
         prepare: |_| Ok(Vec::new()),
+    },
+    Operator {
+        name: "kubevela-tracker",
+        description: "Explains, repairs and collects KubeVela's ResourceTrackers",
+        programs: &[Program::BusyBox],
+        health: None,
+        reports: Some("trackerreports"),
+        // One tracker may hold 64 MiB of manifests.
+        memory_limit: "512Mi",
+        prepare: |_| {
+            let grants = r#"[{"apiGroups": [""], "resources": ["configmaps"], "namespaces": ["default"]}]"#;
+            Ok(vec!["--set=mode=manage".to_owned(), format!("--set-json=grants={grants}")])
+        },
     },
     Operator {
         name: "minikura",
         description: "Runs a Minecraft network of servers and proxies from manifests",
         programs: &[Program::Minecraft],
         health: None,
+        reports: None,
+        memory_limit: "128Mi",
         prepare: |_| Ok(Vec::new()),
     },
     Operator {
@@ -37,6 +58,8 @@ pub static ALL: &[Operator] = &[
         description: "Keeps NetBird setup keys, groups, networks, policies and sidecars from manifests",
         programs: &[Program::NetBird, Program::BusyBox],
         health: Some(("netbird:http", "/api/instance")),
+        reports: None,
+        memory_limit: "128Mi",
         prepare: netbird_server::start,
     },
 ];

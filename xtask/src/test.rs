@@ -11,10 +11,11 @@ use crate::{
     tools::{HELM, JAVAS, KUBECTL, MCSTATUS, Tool},
 };
 use anyhow::{Result, ensure};
-use std::{ffi::OsString, process::Command};
+use std::{ffi::OsString, path::Path, process::Command};
 
 const NEEDS_REAL_PROGRAMS: &str = "::real::";
 const NEEDS_STAND_INS: &str = "::stand_in::";
+const NEEDS_SECOND_CLUSTER: &str = "::second_cluster::";
 const NEEDS_MACHINES: &str = "::joined_machines_";
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -33,19 +34,19 @@ pub fn run(only: Option<Tier>, filter: Option<&str>, options: &ClusterOptions) -
         Cluster::install_control_plane()?;
     }
     cargo::build_for_tests()?;
-    if let Some(filter) = filter {
-        let matching =
-            cargo::command().args(["test", "--workspace", "--tests", "--", "--list", filter]).read()?;
-        ensure!(matching.contains(": test"), "no test has {filter} in its name");
-    }
+    let matching =
+        cargo::command().args(["test", "--workspace", "--tests", "--", "--list"]).args(filter).read()?;
+    ensure!(matching.contains(": test"), "no test has {} in its name", filter.unwrap_or_default());
     if wants(Tier::Unit) {
         step("Unit tests");
         cargo::command().args(["test", "--locked", "--workspace", "--lib", "--bins"]).args(filter).run()?;
     }
     if wants(Tier::Api) {
-        let cluster = Cluster::control_plane()?;
+        let (cluster, _) = Cluster::control_plane("api")?;
+        let second =
+            matching.contains(NEEDS_SECOND_CLUSTER).then(|| Cluster::control_plane("second")).transpose()?;
         step("API tests. etcd, API server and controller-manager: real. No pods run.");
-        api(&cluster, filter)?;
+        api(&cluster, second.as_ref().map(|(_, kubeconfig)| &**kubeconfig), filter)?;
     }
     if wants(Tier::E2e) {
         end_to_end(&operators::or_all(Vec::new()), filter, options)?;
@@ -53,16 +54,19 @@ pub fn run(only: Option<Tier>, filter: Option<&str>, options: &ClusterOptions) -
     Ok(())
 }
 
-fn api(cluster: &Cluster, filter: Option<&str>) -> Result<()> {
+fn api(cluster: &Cluster, second: Option<&Path>, filter: Option<&str>) -> Result<()> {
     let real_netbird = std::env::var("DECKHAND_TEST_NETBIRD_URL").ok();
     let javas = JAVAS.into_iter().map(Tool::path).collect::<Result<Vec<_>>>()?;
     let mut tests = scenarios(cluster, "api", filter)?;
     tests
         .env("DECKHAND_TEST_JAVAS", std::env::join_paths(javas)?)
+        .envs(second.map(|kubeconfig| ("DECKHAND_TEST_SECOND_KUBECONFIG", kubeconfig)))
         .env("DECKHAND_TEST_MCSTATUS", MCSTATUS.path()?);
     let result = tests.args(real_netbird.iter().flat_map(|_| ["--skip", NEEDS_MACHINES])).run();
     let netbird = real_netbird.as_ref().map_or("a STAND-IN".to_owned(), |url| format!("the server at {url}"));
-    step(format!("Java and mcstatus: real. Headscale and Minecraft: STAND-INS. NetBird: {netbird}."));
+    step(format!(
+        "Java and mcstatus: real. Headscale, Minecraft, KubeVela and its gateway: STAND-INS. NetBird: {netbird}."
+    ));
     if real_netbird.is_some() {
         step(format!(
             "NOT RUN, as a real server lets only a real client join: the tests named {NEEDS_MACHINES}"

@@ -42,3 +42,31 @@ labels:
 {{- define "operator.own" -}}
 {{- tpl ((first .).Files.Get (printf "own/%s.yaml" (last .))) (first .) -}}
 {{- end }}
+
+{{/* Takes the root, a name, a namespace that is empty for all, and rules. Gives those to the operator. */}}
+{{- define "operator.role" -}}
+{{- $root := first . }}
+{{- $kind := ternary "ClusterRole" "Role" (empty (index . 2)) }}
+{{- $metadata := dict "name" (index . 1) "labels" (include "operator.labels" (list $root nil) | fromYaml) }}
+{{- with index . 2 }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+rules:
+  {{- toYaml (last .) | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata:
+  {{- toYaml $metadata | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ $kind }}
+  name: {{ index . 1 | quote }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "operator.serviceAccount" $root | quote }}
+    namespace: {{ $root.Release.Namespace | quote }}
+{{- end }}

@@ -4,6 +4,8 @@
 
 #[cfg(feature = "headscale")]
 pub mod headscale;
+#[cfg(feature = "kubevela")]
+pub mod kubevela;
 #[cfg(feature = "minikura")]
 pub mod minikura;
 #[cfg(feature = "netbird")]

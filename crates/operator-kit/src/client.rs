@@ -29,6 +29,11 @@ where
     }
 }
 
+/// The outer errors only say which layer passed it on.
+pub fn innermost_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    anyhow::Chain::new(error).last().map(ToString::to_string).unwrap_or_default()
+}
+
 struct Counted<S> {
     inner: S,
     host: String,

@@ -23,10 +23,13 @@ mod pass;
 pub mod pod;
 mod probes;
 mod reconciler;
+mod reporter;
 
+pub use client::innermost_cause;
 pub use notes::Notes;
 pub use operator::{Operator, Process};
 pub use outcome::{Cause, Problem, Progress, Reason};
-pub use pass::{Child, Pass};
+pub use pass::{Child, Pass, clip, fields};
 pub use probes::Readiness;
 pub use reconciler::{Reconciler, Watch};
+pub use reporter::{Reporter, Wishes};

@@ -1,7 +1,7 @@
 //! An operator's process, from its flags to its exit.
 
 use crate::{
-    Reconciler, client,
+    Reconciler, Reporter, client,
     controller::{self, Kind, Shared},
     flags::{Command, Flags, LogFormat},
     leader::Elector,
@@ -78,6 +78,12 @@ impl Operator {
         self
     }
 
+    #[must_use]
+    pub fn reporter<R: Reporter>(mut self, settings: R::Settings) -> Self {
+        self.kinds.push(Arc::new(Kind::reported::<R>(self.name, settings)));
+        self
+    }
+
     pub fn run(self) -> ExitCode {
         let result = match self.flags.command {
             Some(Command::Crds) => self.print_crds(),
@@ -93,8 +99,8 @@ impl Operator {
     }
 
     fn print_crds(&self) -> anyhow::Result<()> {
-        for kind in &self.kinds {
-            write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&(kind.definition)())?)?;
+        for crd in self.kinds.iter().flat_map(|kind| (kind.definitions)()) {
+            write!(std::io::stdout(), "---\n{}", serde_saphyr::to_string(&crd)?)?;
         }
         Ok(())
     }
@@ -109,6 +115,10 @@ impl Operator {
 
     async fn serve(&self) -> anyhow::Result<()> {
         let flags = self.flags.clone();
+        anyhow::ensure!(
+            flags.scopes() == [""] || !self.kinds.iter().any(|kind| kind.is_reported),
+            "--namespace cannot be used, as this operator's kinds have none; see --selector"
+        );
         let version = env!("CARGO_PKG_VERSION");
         METRICS.build.with_label_values(&[self.name, version]).set(1);
         let stop = stop_signal()?;
@@ -122,10 +132,8 @@ impl Operator {
             axum::serve(listener, probes::router(readiness.clone(), self.kinds.clone())).into_future(),
         );
 
-        let process =
-            Process { client: client.clone(), scopes: flags.scopes(), readiness: readiness.clone() };
-        let services = self.services.iter().map(|start| start(process.clone()));
         let shared = Arc::new(Shared { client, flags, readiness, stop });
+        let services = self.services.iter().map(|start| start(shared.process()));
         futures::future::select_all(services.chain([self.lead(&shared).boxed_local()])).await.0
     }
 

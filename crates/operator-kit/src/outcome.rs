@@ -122,9 +122,6 @@ impl From<serde_json::Error> for Problem {
 pub(crate) fn describe(error: &kube::Error) -> String {
     match error {
         kube::Error::Api(status) => status.message.trim().to_owned(),
-        other => {
-            let innermost = anyhow::Chain::new(other).last();
-            innermost.map(ToString::to_string).unwrap_or_default()
-        }
+        other => crate::innermost_cause(other),
     }
 }

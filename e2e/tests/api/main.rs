@@ -3,5 +3,6 @@
 mod charts;
 mod headscale;
 mod kit;
+mod kubevela_tracker;
 mod minikura;
 mod netbird;

@@ -1,6 +1,7 @@
 //! End-to-end tests: real pods, and each operator's image installed by its chart.
 
 mod headscale;
+mod kubevela_tracker;
 mod minikura;
 mod netbird;
 mod tools;

@@ -1,6 +1,6 @@
 {{- if .Values.alerts.enabled }}
 {{- $job := printf "job=%q" (include "operator.fullname" .) }}
-{{- $object := "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }}" }}
+{{- $object := "{{ $labels.kind }} {{ with $labels.namespace }}{{ . }}/{{ end }}{{ $labels.name }}" }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata:

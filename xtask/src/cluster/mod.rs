@@ -135,8 +135,10 @@ impl Cluster {
         local::install_tools(Size::ControlPlane)
     }
 
-    pub fn control_plane() -> Result<Self> {
-        Local::start(state_dir("api"), Size::ControlPlane).map(Self::Local)
+    /// Also returns its kubeconfig.
+    pub fn control_plane(purpose: &str) -> Result<(Self, PathBuf)> {
+        let cluster = Local::start(state_dir(purpose), Size::ControlPlane)?;
+        Ok((Self::Local(cluster), state_dir(purpose).join("kubeconfig")))
     }
 
     fn kept(purpose: &str) -> Option<Self> {

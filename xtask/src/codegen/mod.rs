@@ -62,6 +62,7 @@ fn generate(operator: &Operator, binaries: &Path) -> Result<Vec<(PathBuf, String
             .replace("@NAME@", &operator.package())
             .replace("@DESCRIPTION@", operator.description)
             .replace("@IMAGE@", &operator.repository())
+            .replace("@MEMORY@", operator.memory_limit)
             .replace("@VERSION@", VERSION);
         let content = with_own(content, &operator.chart().join("own").join(relative))?;
         files.push((operator.chart().join(relative), notice + &content));
@@ -71,7 +72,13 @@ fn generate(operator: &Operator, binaries: &Path) -> Result<Vec<(PathBuf, String
     for crd in &crds {
         let name = crd["metadata"]["name"].as_str().context("a CRD has no name")?;
         let content = format!("# {NOTICE} from crates/crd-types.\n{}", serde_saphyr::to_string(crd)?);
-        files.push((operator.chart().join(format!("definitions/{name}.yaml")), content));
+        // Helm installs what is in `crds` only where it is absent, which suits a definition that somebody else may own.
+        let folder = if crd["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep" {
+            "crds"
+        } else {
+            "definitions"
+        };
+        files.push((operator.chart().join(format!("{folder}/{name}.yaml")), content));
     }
     let page =
         format!("<!-- {NOTICE} from crates/crd-types. -->\n{}", reference::page(&operator.package(), &crds));

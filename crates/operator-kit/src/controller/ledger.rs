@@ -25,7 +25,10 @@ impl Key {
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.namespace, self.name)
+        match &*self.namespace {
+            "" => f.write_str(&self.name),
+            namespace => write!(f, "{namespace}/{}", self.name),
+        }
     }
 }
 
@@ -57,6 +60,7 @@ pub(crate) struct Record {
     pub standing: Option<Standing>,
     pub races: u8,
     pub gauges: Vec<Reading>,
+    pub held: Option<Box<dyn std::any::Any + Send>>,
     verified: Vec<(Target, Verified)>,
     /// Each with its namespace.
     reads: Vec<(String, Target)>,

@@ -27,7 +27,6 @@ pub(super) async fn run<R: Reconciler>(
     shared: Arc<Shared>,
     key: Key,
 ) -> Next {
-    let started = Instant::now();
     let objects = api(&shared.client, &kind.resource, &key.namespace);
     let attempt = async {
         let Some(object) = read(&objects, &key, &shared.flags.selector).await? else {
@@ -40,6 +39,11 @@ pub(super) async fn run<R: Reconciler>(
         let status = status.map(serde_json::to_value).transpose()?;
         conclude(&kind, &objects, &object, status, verdict, pass).await
     };
+    counted(&kind, attempt).await
+}
+
+pub(super) async fn counted(kind: &Kind, attempt: impl Future<Output = Result<Next, Problem>>) -> Next {
+    let started = Instant::now();
     let next = attempt.await.unwrap_or_else(|problem| {
         tracing::warn!("{problem}");
         Next::Retry
@@ -50,7 +54,7 @@ pub(super) async fn run<R: Reconciler>(
 
 /// Reads the object afresh, so that no pass acts on a stale spec or status. A list of one lets the API
 /// server also say whether it is still in the shard.
-async fn read(
+pub(super) async fn read(
     objects: &Api<DynamicObject>,
     key: &Key,
     selector: &str,
@@ -97,7 +101,7 @@ async fn guarded<R: Reconciler>(
 }
 
 /// Reads an annotation that has two values. A misspelling must not be taken for "off".
-fn switch(object: &DynamicObject, annotation: &str, on: &str, off: &str) -> Result<bool, Problem> {
+pub(super) fn switch(object: &DynamicObject, annotation: &str, on: &str, off: &str) -> Result<bool, Problem> {
     match object.annotations().get(annotation).map(|value| value.trim()) {
         None | Some("") => Ok(false),
         Some(value) if value.eq_ignore_ascii_case(on) => Ok(true),
@@ -121,7 +125,7 @@ async fn set_finalizers(
 }
 
 /// Keeps a pass that panics or hangs from affecting other objects.
-async fn contained(
+pub(super) async fn contained(
     kind: &Kind,
     deadline: Duration,
     work: impl Future<Output = Result<Verdict, Problem>>,
@@ -142,7 +146,7 @@ async fn contained(
     }
 }
 
-async fn conclude(
+pub(super) async fn conclude(
     kind: &Kind,
     objects: &Api<DynamicObject>,
     object: &DynamicObject,
@@ -178,7 +182,8 @@ async fn conclude(
         }
     }
     let report = report::publish(objects, object, status, &verdict, &pass);
-    timeout(BOOKKEEPING_LIMIT, report).await.map_err(|_| no_answer())??;
+    let written = timeout(BOOKKEEPING_LIMIT, report).await.map_err(|_| no_answer())??;
+    kind.expect_echo(&Key::of(&object.metadata), written);
     Ok(next)
 }
 

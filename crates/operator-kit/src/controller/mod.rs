@@ -9,12 +9,13 @@ mod ledger;
 mod lifecycle;
 mod queue;
 mod report;
+mod reported;
 mod watches;
 
 pub(crate) use gauges::object_metrics;
 pub(crate) use ledger::{Key, Ledger, Target, Verified};
 
-use crate::{Reconciler, Watch, flags::Flags, metrics::METRICS, names, probes::Readiness};
+use crate::{Process, Reconciler, Reporter, Watch, flags::Flags, metrics::METRICS, names, probes::Readiness};
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::BoxStream};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
@@ -37,35 +38,83 @@ pub(crate) struct Shared {
     pub stop: CancellationToken,
 }
 
+impl Shared {
+    pub fn process(&self) -> Process {
+        Process {
+            client: self.client.clone(),
+            scopes: self.flags.scopes(),
+            readiness: self.readiness.clone(),
+        }
+    }
+}
+
+enum Wake {
+    All,
+    One(Key),
+}
+
+type Start = dyn Fn(&Shared) -> (Box<RunPass>, BoxStream<'static, Wake>) + Send + Sync;
+
 type RunPass = dyn Fn(Arc<Kind>, Arc<Shared>, Key) -> BoxFuture<'static, Next> + Send + Sync;
 
-/// A [`Reconciler`] without its types, so that the kit's code is compiled once for all kinds.
+/// A [`Reconciler`] or [`Reporter`] without its types, so that the kit's code is compiled once for all kinds.
 pub(crate) struct Kind {
     pub operator: &'static str,
     pub resource: ApiResource,
-    pub definition: fn() -> CustomResourceDefinition,
+    pub definitions: fn() -> Vec<CustomResourceDefinition>,
     pub watches: Vec<Watch>,
     pub upstream_managers: &'static [&'static str],
     pub ledger: Mutex<Ledger>,
-    common_changes: Box<dyn Fn() -> BoxStream<'static, ()> + Send + Sync>,
-    run_pass: Box<RunPass>,
+    /// If so, its only watch is that of the reports.
+    pub is_reported: bool,
+    start: Box<Start>,
 }
 
 impl Kind {
     pub fn new<R: Reconciler>(operator: &'static str, reconciler: R) -> Self {
         let reconciler = Arc::new(reconciler);
-        let source = reconciler.clone();
+
         Self {
             operator,
             resource: ApiResource::erase::<R::Object>(&()),
-            definition: crd_types::schema::definition::<R::Object>,
+            definitions: || vec![crd_types::schema::definition::<R::Object>()],
             watches: R::watches(),
             upstream_managers: R::UPSTREAM_MANAGERS,
             ledger: Mutex::default(),
-            common_changes: Box::new(move || source.common_changes()),
-            run_pass: Box::new(move |kind, shared, key| {
-                lifecycle::run(reconciler.clone(), kind, shared, key).boxed()
+            is_reported: false,
+            start: Box::new(move |_| {
+                let (reconciler, wakes) =
+                    (reconciler.clone(), reconciler.common_changes().map(|()| Wake::All));
+                let run =
+                    move |kind, shared, key| lifecycle::run(reconciler.clone(), kind, shared, key).boxed();
+                (Box::new(run), wakes.boxed())
             }),
+        }
+    }
+
+    pub fn reported<R: Reporter>(operator: &'static str, settings: R::Settings) -> Self {
+        Self {
+            operator,
+            resource: ApiResource::erase::<R::Object>(&()),
+            definitions: || vec![R::definition(), crd_types::schema::definition::<R::Report>()],
+            watches: vec![Watch::all::<R::Report>()],
+            upstream_managers: &[],
+            ledger: Mutex::default(),
+            is_reported: true,
+            start: Box::new(move |shared| {
+                let (reporter, names) = R::start(&settings, shared.process());
+                let reporter = Arc::new(reporter);
+                let run = move |kind, shared, key| reported::run(reporter.clone(), kind, shared, key).boxed();
+                (Box::new(run), names.map(|name| Wake::One(Key { name, ..Key::default() })).boxed())
+            }),
+        }
+    }
+
+    /// Keeps our own write to a report from causing another pass.
+    fn expect_echo(&self, key: &Key, version: Option<String>) {
+        if let Some(version) = version.filter(|_| self.is_reported) {
+            let written = Verified { digest: String::new(), version, written: true };
+            self.ledger.lock().set_verified(key, &Target { watch: 0, name: key.name.clone() }, Some(written));
         }
     }
 
@@ -103,23 +152,26 @@ pub(crate) async fn run(kind: Arc<Kind>, shared: Arc<Shared>) -> anyhow::Result<
     let active = METRICS.active_workers.with_label_values(&[&controller]);
     let (mut watches, mut events) = Watches::start(&kind, &shared);
     let mut queue = Queue::new(&controller, shared.flags.resync);
-    let (mut running, mut common_changes) = (JoinSet::new(), (kind.common_changes)().fuse());
+    let (run_pass, wakes) = (kind.start)(&shared);
+    let (mut running, mut wakes) = (JoinSet::new(), wakes.fuse());
     loop {
         while watches.have_answered()
             && running.len() < limit
             && let Some(key) = queue.start()
         {
             let span = tracing::error_span!("pass", kind = kind.resource.kind, object = %key);
-            let pass = (kind.run_pass)(kind.clone(), shared.clone(), key.clone());
+            let pass = run_pass(kind.clone(), shared.clone(), key.clone());
             running.spawn(pass.map(|next| (key, next)).instrument(span));
         }
         active.set(running.len() as i64);
         tokio::select! {
             () = shared.stop.cancelled() => break,
             Some(event) = events.next() => watches.handle(event, &mut queue)?,
-            Some(()) = common_changes.next() => {
-                kind.ledger.lock().objects.keys().for_each(|key| queue.wake(key.clone(), Urgency::Routine));
-            }
+            Some(wake) = wakes.next() => match (wake, &kind.ledger.lock().objects) {
+                (Wake::All, objects) => objects.keys().for_each(|key| queue.wake(key.clone(), Urgency::Routine)),
+                (Wake::One(key), objects) if objects.contains_key(&key) => queue.wake(key, Urgency::Change),
+                (Wake::One(_), _) => {}
+            },
             Some(finished) = running.join_next() => {
                 let (key, next) = finished?;
                 let still_ours = kind.ledger.lock().objects.contains_key(&key);

@@ -65,14 +65,14 @@ impl Verdict {
     }
 }
 
-/// `status` is what the reconciler made of its own fields, if it ran.
+/// `status` is what the reconciler made of its own fields, if it ran. Returns the version that it wrote.
 pub(super) async fn publish(
     objects: &Api<DynamicObject>,
     object: &DynamicObject,
     status: Option<Value>,
     verdict: &Verdict,
     pass: &Pass,
-) -> Result<(), Problem> {
+) -> Result<Option<String>, Problem> {
     let stored = &object.data["status"];
     let before = CommonStatus::deserialize(stored).unwrap_or_default();
     let (state, cause) = verdict.explain();
@@ -91,15 +91,18 @@ pub(super) async fn publish(
     status.extend(common);
     let status = without_nulls(status.into());
     if status == *stored {
-        return Ok(());
+        return Ok(None);
     }
     // The test keeps this status off a new object of the same name.
     let patch = serde_json::from_value(json!([
         {"op": "test", "path": "/metadata/uid", "value": object.uid()},
         {"op": "add", "path": "/status", "value": status},
     ]))?;
-    match objects.patch_status(&object.name_any(), &PatchParams::default(), &Patch::Json::<()>(patch)).await {
-        Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(()),
+    let written = match objects
+        .patch_status(&object.name_any(), &PatchParams::default(), &Patch::Json::<()>(patch))
+        .await
+    {
+        Err(kube::Error::Api(status)) if status.is_not_found() => return Ok(None),
         result => result.map_err(|error| Problem::from_api("write the status", &error))?,
     };
     for condition in transitions(&before, &after) {
@@ -107,7 +110,7 @@ pub(super) async fn publish(
         let warn = condition.type_ == IGNORED_FIELDS || condition.type_ == READY && is_trouble;
         pass.announce(&condition.reason, &condition.message, warn).await;
     }
-    Ok(())
+    Ok(written.metadata.resource_version)
 }
 
 fn conditions(

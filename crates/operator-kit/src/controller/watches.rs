@@ -107,6 +107,10 @@ impl<'a> Watches<'a> {
         for key in gone {
             ledger.remove(&key);
             queue.forget(&key);
+            if self.kind.is_reported {
+                // Its report may have been left behind.
+                queue.wake(key, Urgency::Routine);
+            }
         }
     }
 
@@ -121,6 +125,9 @@ impl<'a> Watches<'a> {
         let mut saw = |meta: ObjectMeta, exists: bool| {
             let Key { namespace, name } = Key::of(&meta);
             let parent = self.kind.parent(&meta);
+            if self.kind.is_reported && parent.is_none() {
+                queue.wake(Key::of(&meta), Urgency::Routine);
+            }
             let version = meta.resource_version.as_deref().filter(|_| exists && parent.is_some());
             ledger.saw(&namespace, &Target { watch, name }, parent.or(self.kind.marked_owner(&meta)), version)
         };

@@ -9,7 +9,7 @@ use k8s_openapi::{
     apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
-use kube::api::{ObjectMeta, PostParams};
+use kube::api::{Api, ObjectMeta, PostParams};
 
 /// The API server refuses a longer note.
 const NOTE_LIMIT: usize = 1024;
@@ -20,6 +20,11 @@ impl Pass {
         self.announce(reason.into(), &self.redact(message), true).await;
     }
 
+    /// Like [`Pass::warn`], for what is no trouble.
+    pub async fn inform(&self, reason: impl Into<&'static str>, message: &str) {
+        self.announce(reason.into(), &self.redact(message), false).await;
+    }
+
     pub(crate) async fn announce(&self, reason: &str, message: &str, warn: bool) {
         if warn {
             tracing::warn!(reason, "{message}");
@@ -27,12 +32,13 @@ impl Pass {
             tracing::info!(reason, "{message}");
         }
         let prefix: String = self.key.name.chars().filter(|c| *c != '.').take(50).collect();
+        let namespace = Some(&*self.key.namespace).filter(|namespace| !namespace.is_empty());
         let event = Event {
             metadata: ObjectMeta { generate_name: Some(format!("{prefix}-")), ..ObjectMeta::default() },
             regarding: Some(ObjectReference {
                 api_version: Some(self.owner.api_version.clone()),
                 kind: Some(self.owner.kind.clone()),
-                namespace: Some(self.key.namespace.clone()),
+                namespace: namespace.map(str::to_owned),
                 name: Some(self.key.name.clone()),
                 uid: Some(self.owner.uid.clone()),
                 ..ObjectReference::default()
@@ -46,13 +52,16 @@ impl Pass {
             reporting_instance: Some(self.kind.operator.to_owned()),
             ..Event::default()
         };
-        if let Err(error) = self.typed().create(&PostParams::default(), &event).await {
+        // That is where Kubernetes keeps Events about what has no namespace.
+        let events = Api::namespaced(self.client.clone(), namespace.unwrap_or("default"));
+        if let Err(error) = events.create(&PostParams::default(), &event).await {
             tracing::warn!("could not publish an Event: {}", describe(&error));
         }
     }
 }
 
-pub(crate) fn clip(text: &str, limit: usize) -> String {
+/// At most `limit` bytes.
+pub fn clip(text: &str, limit: usize) -> String {
     if text.len() <= limit {
         return text.to_owned();
     }

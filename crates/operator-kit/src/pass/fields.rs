@@ -13,7 +13,7 @@ use serde_json::{Map, Value, json};
 const HAND_EDITS: [&str; 5] =
     ["kubectl-edit", "kubectl-patch", "kubectl-set", "kubectl-replace", "kubectl-client-side-apply"];
 
-pub(super) fn all_managed(live: &ObjectMeta, manager: &str, applied: &Value) -> bool {
+pub fn all_managed(live: &ObjectMeta, manager: &str, applied: &Value) -> bool {
     let ours = live.managed_fields.iter().flatten().find(|entry| is_apply_of(entry, manager));
     let Some(FieldsV1(set)) = ours.and_then(|entry| entry.fields_v1.as_ref()) else { return false };
     let mut applied = applied.clone();
@@ -69,10 +69,20 @@ fn selects(member: &str, item: &Value) -> bool {
 
 /// The entries with upstream's fields and hand edits given to `manager`, so that its next apply removes
 /// those that it does not want. `None` if there are none.
-pub(super) fn take_over(
+pub fn take_over(live: &ObjectMeta, manager: &str, upstream: &[&str]) -> Option<Vec<ManagedFieldsEntry>> {
+    hand_over(live, manager, upstream, &HAND_EDITS)
+}
+
+/// Like [`take_over`], but what people have added stays theirs.
+pub fn inherit(live: &ObjectMeta, manager: &str, upstream: &[&str]) -> Option<Vec<ManagedFieldsEntry>> {
+    hand_over(live, manager, upstream, &[])
+}
+
+fn hand_over(
     live: &ObjectMeta,
     manager: &str,
     upstream: &[&str],
+    hands: &[&str],
 ) -> Option<Vec<ManagedFieldsEntry>> {
     let mut entries = live.managed_fields.clone()?;
     // Upstream's name may be as common as "manager", so it counts only until our first apply.
@@ -80,7 +90,7 @@ pub(super) fn take_over(
     let (mut taken, mut template) = (json!({}), None);
     for entry in entries.iter_mut().filter(|entry| entry.subresource.is_none()) {
         let name = entry.manager.as_deref().unwrap_or_default();
-        let (is_upstream, is_hand) = (is_first && upstream.contains(&name), HAND_EDITS.contains(&name));
+        let (is_upstream, is_hand) = (is_first && upstream.contains(&name), hands.contains(&name));
         let Some(FieldsV1(Value::Object(set))) = &mut entry.fields_v1 else { continue };
         let (moved, left): (Map<_, _>, _) = std::mem::take(set)
             .into_iter()

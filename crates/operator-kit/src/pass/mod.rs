@@ -2,13 +2,13 @@
 
 mod children;
 mod events;
-mod fields;
+pub mod fields;
 mod kept;
 mod ownership;
 mod record;
 
 pub use children::Child;
-pub(crate) use events::clip;
+pub use events::clip;
 
 use crate::{
     Notes, Problem, Reason,
@@ -24,7 +24,7 @@ use kube::{
     core::Selector,
 };
 use serde::{Serialize, de::DeserializeOwned};
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{any::Any, fmt::Debug, sync::Arc, time::Duration};
 
 /// Shorter values occur in ordinary words, and masking them there would give them away.
 const SHORTEST_CONCEALED: usize = 6;
@@ -171,6 +171,13 @@ impl Pass {
     /// a stalled object too.
     pub fn again_within(&mut self, limit: Duration) {
         self.due = Some(self.due.map_or(limit, |due| due.min(limit)));
+    }
+
+    /// Keeps something alive until a later pass replaces it, or the object is deleted or leaves the shard.
+    pub fn hold(&self, value: impl Any + Send) {
+        if let Some(record) = self.kind.ledger.lock().objects.get_mut(&self.key) {
+            record.held = Some(Box::new(value));
+        }
     }
 
     /// Masks a credential wherever a message of this pass would quote it.

@@ -1,0 +1,17 @@
+# What the operator always may do, besides creating Events. templates/own/rbac.yaml adds what the values grant.
+- apiGroups: [core.oam.dev]
+  resources: [resourcetrackers, applications]
+  verbs: [get, list, watch]
+# To learn of new kinds, and of the tracker's own being deleted.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list, watch]
+- apiGroups: [autoscaling]
+  resources: [horizontalpodautoscalers]
+  verbs: [list]
+- apiGroups: [deckhand.dev]
+  resources: [trackerreports]
+  verbs: [list, watch, create, patch, delete]
+- apiGroups: [deckhand.dev]
+  resources: [trackerreports/status]
+  verbs: [patch]

@@ -1,0 +1,7 @@
+//! KubeVela's `ResourceTracker`, and our report on one.
+
+mod report;
+mod tracker;
+
+pub use report::*;
+pub use tracker::*;

@@ -1,0 +1,28 @@
+/// The reasons of reports and Events, beside the kit's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+pub enum Reason {
+    Undecodable,
+    ApplicationUnreadable,
+    Orphaned,
+    LeftByEarlierApplication,
+    PlanChanged,
+    NeedsApproval,
+    SameGeneration,
+    Deleting,
+    DeletionBlocked,
+    AwaitingSuccessor,
+    AwaitingGrace,
+    WriteFailed,
+    ClusterUnreachable,
+    ResourceFailed,
+    ResourceNotOurs,
+    ResourceMissing,
+    ResourceDrifted,
+    ResourceProgressing,
+    ResourceUnknown,
+    Applied,
+    Repaired,
+    Superseded,
+    Collected,
+    Released,
+}

@@ -1,0 +1,24 @@
+# A release that needs no KubeVela. It takes `mode: manage`, and a grant for ConfigMaps in the namespace default.
+apiVersion: core.oam.dev/v1beta1
+kind: ResourceTracker
+metadata:
+  name: deckhand-example-v1-default
+  labels:
+    app.oam.dev/name: deckhand-example
+    app.oam.dev/namespace: default
+    deckhand.dev/managed: "true"
+spec:
+  type: versioned
+  applicationGeneration: 1
+  managedResources:
+    - apiVersion: v1
+      kind: ConfigMap
+      namespace: default
+      name: deckhand-example
+      raw:
+        apiVersion: v1
+        kind: ConfigMap
+        metadata:
+          name: deckhand-example
+        data:
+          greeting: hello
