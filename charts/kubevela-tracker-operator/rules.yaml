@@ -8,7 +8,7 @@
   verbs: [get, list, watch]
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
-  verbs: [list]
+  verbs: [list, watch]
 - apiGroups: [deckhand.dev]
   resources: [trackerreports]
   verbs: [list, watch, create, patch, delete]

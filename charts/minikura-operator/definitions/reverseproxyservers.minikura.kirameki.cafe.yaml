@@ -273,7 +273,9 @@ spec:
                 minimum: 1.0
                 type: integer
               motd:
-                description: "The text in the server list: MiniMessage for Velocity, `&` codes for BungeeCord."
+                description: >-
+                  The text in the server list. It takes `§` codes, and also MiniMessage in
+                  Velocity or `&` codes in BungeeCord.
                 nullable: true
                 type: string
               nodePort:

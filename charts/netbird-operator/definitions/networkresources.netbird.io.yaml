@@ -75,7 +75,7 @@ spec:
                     description: The NetworkRouter's name.
                     type: string
                   namespace:
-                    description: Its namespace.
+                    description: Its namespace; this object's if empty.
                     type: string
                 required:
                 - name

@@ -76,8 +76,8 @@ spec:
                 type: array
               duration:
                 description: >-
-                  How long each key is valid, such as `720h`, and at least `10s`. If unset or
-                  `0`, it never expires. Immutable.
+                  How long each key is valid, in `h`, `m` or `s`, such as `720h`; at least `10s`.
+                  If unset or `0`, for ever. Immutable.
                 nullable: true
                 pattern: ^\+?(0|(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|μs|ms|s|m|h))+)$
                 type: string
@@ -183,7 +183,7 @@ spec:
                 nullable: true
                 type: string
               lastUsedAt:
-                description: When the last one did.
+                description: When a machine last joined with it.
                 format: date-time
                 nullable: true
                 type: string

@@ -17,6 +17,8 @@ use serde_json::{Value, value::RawValue};
 use std::{collections::BTreeMap, sync::Arc};
 
 const READS_AT_ONCE: usize = 8;
+/// Such manifests are parsed one at a time.
+const LARGE_MANIFEST: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 pub enum Source<'a> {
@@ -131,7 +133,9 @@ impl Standing {
         let definition = Key::new(Kind::of("", CRD), "", "resourcetrackers.core.oam.dev");
         let veto = match source {
             Source::Cluster(..) if !matches!(owner, Owner::Lives(_)) => match source.look(&definition, "v1", None).await {
-                Presence::Present(facts, _) if facts.terminating.is_none() => None,
+                Presence::Present(facts, _) if tracker.deleted.is_some() && tracker.deleted <= facts.created => Some(
+                        "It was deleted with an earlier CRD, so nothing is collected. To keep its resources, remove its finalizers.".to_owned()),
+                    Presence::Present(facts, _) if facts.terminating.is_none() => None,
                 Presence::Unknown(doubt) => Some(format!("It is not known whether the ResourceTracker CRD is being deleted: {}.", doubt.message)),
                 _ => Some("The ResourceTracker CRD is being deleted, so nothing is collected. To let it go and keep the resources, remove the tracker's finalizers.".to_owned()),
             },
@@ -239,7 +243,8 @@ impl Survey {
                 Resource { entry, place, key, presence, expectation, job }
             }
         });
-        let resources = looks.buffered(READS_AT_ONCE).collect().await;
+        let has_large = manifests.iter().flatten().any(|raw| raw.get().len() > LARGE_MANIFEST);
+        let resources = looks.buffered(if has_large { 1 } else { READS_AT_ONCE }).collect().await;
         Self { standing, resources }
     }
 }

@@ -32,9 +32,12 @@ const TOKEN_PLACE: &str = "the Secret that the chart's netbirdAPI.keyFromSecret 
 impl From<Error> for Problem {
     fn from(error: Error) -> Self {
         let (reason, message) = match &error {
-            Error::NoToken(why) => {
-                (Reason::NoToken, format!("There is no API token ({why}). Put one into {TOKEN_PLACE}."))
-            }
+            Error::NoToken(why) => (
+                Reason::NoToken,
+                format!(
+                    "There is no API token ({why}). Put one into {TOKEN_PLACE}. If it is there, check that value's name and key."
+                ),
+            ),
             Error::Unauthorized(_) => (
                 Reason::TokenRejected,
                 format!("{error}. It may have expired: put a new one into {TOKEN_PLACE}."),

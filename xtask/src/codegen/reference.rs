@@ -22,8 +22,18 @@ fn rows(path: &str, schema: &Value, page: &mut String) {
     for (name, field) in schema["properties"].as_object().into_iter().flatten() {
         let is_required = schema["required"].as_array().is_some_and(|names| names.iter().any(|n| n == name));
         let required = if is_required { ", required" } else { "" };
-        *page +=
-            &format!("| `{path}{name}` | {}{required} | {} |\n", type_of(field), text(&field["description"]));
+        let facts =
+            [("default", "default"), ("minimum", "at least"), ("maximum", "at most")].map(|(key, words)| {
+                // Bounds are stored as fractions.
+                let value = field.get(key).filter(|value| !value.is_object()).map(|value| value.to_string());
+                value.map(|value| format!(", {words} `{}`", value.trim_end_matches(".0"))).unwrap_or_default()
+            });
+        *page += &format!(
+            "| `{path}{name}` | {}{required}{} | {} |\n",
+            type_of(field),
+            facts.concat(),
+            text(&field["description"])
+        );
         rows(&format!("{path}{name}."), field, page);
         rows(&format!("{path}{name}[]."), &field["items"], page);
     }

@@ -61,7 +61,7 @@ pub struct ReverseProxyServerSpec {
     pub try_order: Option<Vec<String>>,
     /// The same for players who come by a certain host name. BungeeCord takes only the first server.
     pub forced_hosts: Option<BTreeMap<String, Vec<String>>>,
-    /// The text in the server list: MiniMessage for Velocity, `&` codes for BungeeCord.
+    /// The text in the server list. It takes `§` codes, and also MiniMessage in Velocity or `&` codes in BungeeCord.
     pub motd: Option<String>,
     /// Expects a PROXY protocol header on each connection. Clients that send none cannot join.
     pub proxy_protocol: Option<bool>,

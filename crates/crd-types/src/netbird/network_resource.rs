@@ -50,7 +50,7 @@ pub struct NetworkResourceSpec {
 pub struct RouterRef {
     /// The NetworkRouter's name.
     pub name: String,
-    /// Its namespace.
+    /// Its namespace; this object's if empty.
     pub namespace: String,
 }
 

@@ -57,7 +57,7 @@ pub struct SetupKeySpec {
         {"rule": "self == oldSelf", "message": "allowExtraDnsLabels is immutable"},
     ]))]
     pub allow_extra_dns_labels: bool,
-    /// How long each key is valid, such as `720h`, and at least `10s`. If unset or `0`, it never expires. Immutable.
+    /// How long each key is valid, in `h`, `m` or `s`, such as `720h`; at least `10s`. If unset or `0`, for ever. Immutable.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(GO_DURATION))]
     #[schemars(extend("x-kubernetes-validations" = [
@@ -97,7 +97,7 @@ pub struct SetupKeyStatus {
     pub renews_at: Option<Time>,
     /// How many machines have joined with it.
     pub used_times: Option<i64>,
-    /// When the last one did.
+    /// When a machine last joined with it.
     pub last_used_at: Option<Time>,
     /// The last value of the `deckhand.dev/rotate-at` annotation that the operator has handled.
     pub last_handled_rotate_at: Option<String>,

@@ -77,6 +77,9 @@ pub fn run(options: &Options) -> Result<String> {
     let mut tracker = json!(ResourceTracker::new(&format!("{name}-v{generation}-{namespace}"), spec));
     tracker["metadata"]["labels"] =
         json!({names::APP_NAME: name, names::APP_NAMESPACE: namespace, names::MANAGED: "true"});
+    // Each release has a new name. A GitOps tool that pruned the old one would uninstall before the new one is healthy.
+    tracker["metadata"]["annotations"] = json!({"argocd.argoproj.io/sync-options": "Prune=false",
+        "argocd.argoproj.io/compare-options": "IgnoreExtraneous", "kustomize.toolkit.fluxcd.io/prune": "disabled"});
     let read_back = Tracker::read(&tracker["metadata"], &tracker["spec"]);
     read_back.decoded.context("the tracker could not be read again; split the application")?;
     ensure!(

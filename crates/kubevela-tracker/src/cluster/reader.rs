@@ -1,7 +1,7 @@
 //! What one pass reads. Keeping the reader keeps the watches that wake its tracker.
 
 use super::{
-    Link, Reach, Route, Waker,
+    Failure, Link, Reach, Route, Waker,
     feed::{Feed, Slot, Status, Watching, doubt},
 };
 use crate::{
@@ -210,7 +210,7 @@ impl Reader {
     ) -> Presence {
         let failure = match route.read(key, version).await {
             Ok(None) => return Presence::Absent,
-            Ok(Some(live)) => match describe(route, key, &live, manifest).await {
+            Ok(Some(live)) => match self.describe(route, key, &live, manifest).await {
                 Ok(presence) => return presence,
                 Err(failure) => failure,
             },
@@ -232,6 +232,26 @@ impl Reader {
         }
     }
 
+    async fn describe(
+        &self,
+        route: &Route,
+        key: &Key,
+        live: &Value,
+        manifest: Option<&Manifest>,
+    ) -> Result<Presence, Failure> {
+        let mut autoscaler = None;
+        if manifest.is_some_and(|it| it.is_ours_to_apply() && it.differs_in_replicas(live)) {
+            autoscaler = route.autoscaler(key).await?;
+        }
+        if let Some(watched) = &autoscaler {
+            // Its deletion is to wake the tracker, so look again once the watch has begun.
+            self.locate(watched).await;
+            autoscaler = route.autoscaler(key).await?;
+        }
+        let comparison = manifest.map(|it| it.compare(live, autoscaler.is_some()).into());
+        Ok(Presence::Present(Facts::read(key, live).into(), comparison))
+    }
+
     async fn unserved(&self, slot: &Slot, key: &Key, freshness: Freshness) -> Presence {
         // That watch tells when the kind arrives.
         self.slot(&Key::new(Kind::of(&key.kind.cluster, CRD), "", ""), "");
@@ -250,24 +270,10 @@ impl Reader {
     }
 }
 
-async fn describe(
-    route: &Route,
-    key: &Key,
-    live: &Value,
-    manifest: Option<&Manifest>,
-) -> Result<Presence, super::Failure> {
-    let may_be_scaled = manifest.is_some_and(|it| it.is_ours_to_apply() && it.differs_in_replicas(live));
-    let is_autoscaled = may_be_scaled && route.is_autoscaled(key, live).await?;
-    Ok(Presence::Present(
-        Facts::read(key, live).into(),
-        manifest.map(|it| it.compare(live, is_autoscaled).into()),
-    ))
-}
-
 fn answers(known: &Presence, manifest: Option<&Manifest>) -> bool {
     match (known, manifest) {
         (Presence::Present(_, comparison), Some(manifest)) => {
-            comparison.as_ref().is_some_and(|it| it.digest == manifest.digest())
+            comparison.as_ref().is_some_and(|it| !it.is_autoscaled && it.digest == manifest.digest())
         }
         _ => true,
     }

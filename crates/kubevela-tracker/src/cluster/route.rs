@@ -106,24 +106,19 @@ impl Route {
         }
     }
 
-    /// Whether something other than a person sets the object's replicas.
-    pub async fn is_autoscaled(&self, key: &Key, live: &Value) -> Result<bool, Failure> {
-        let mut managers = live["metadata"]["managedFields"].as_array().into_iter().flatten();
-        if managers.any(|it| {
-            it["subresource"] == "scale"
-                && it["manager"].as_str().is_some_and(|name| !name.starts_with("kubectl"))
-        }) {
-            return Ok(true);
-        }
+    /// The HorizontalPodAutoscaler that sets the object's replicas, if one does.
+    pub async fn autoscaler(&self, key: &Key) -> Result<Option<Key>, Failure> {
         if key.namespace.is_empty() {
-            return Ok(false);
+            return Ok(None);
         }
         let all = self
             .link
             .get(&format!("/apis/autoscaling/v1/namespaces/{}/horizontalpodautoscalers", key.namespace))
             .await?;
-        let mut targets =
-            all["items"].as_array().into_iter().flatten().map(|scaler| &scaler["spec"]["scaleTargetRef"]);
-        Ok(targets.any(|target| target["kind"] == *key.kind.name && target["name"] == *key.name))
+        let is_its = |target: &Value| target["kind"] == *key.kind.name && target["name"] == *key.name;
+        let found =
+            all["items"].as_array().into_iter().flatten().find(|it| is_its(&it["spec"]["scaleTargetRef"]));
+        let kind = Kind::of(&key.kind.cluster, ("autoscaling", "HorizontalPodAutoscaler"));
+        Ok(found.and_then(|it| Some(Key::new(kind, &key.namespace, it["metadata"]["name"].as_str()?))))
     }
 }

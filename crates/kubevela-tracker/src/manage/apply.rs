@@ -49,7 +49,7 @@ pub async fn apply(
             .map(|_| true);
     }
     let Some(mut live) = route.read(key, manifest.version()).await? else { return Ok(false) };
-    let is_autoscaled = manifest.differs_in_replicas(&live) && route.is_autoscaled(key, &live).await?;
+    let is_autoscaled = manifest.differs_in_replicas(&live) && route.autoscaler(key).await?.is_some();
     let facts = Facts::read(key, &live);
     if !is_ours_to_change(tracker, resource, &facts, &manifest.compare(&live, is_autoscaled)) {
         return Ok(false);

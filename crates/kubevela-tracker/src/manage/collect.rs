@@ -4,7 +4,7 @@ use super::{Hands, apply::shared_by, hands::overtaken};
 use crate::{
     cluster::{Failure, Freshness, Route},
     names::{APP_NAME, APP_NAMESPACE, MARK, SHARED_BY},
-    object::{Claim, Facts},
+    object::{Claim, DoubtSort, Facts, Presence},
     plan::{Action, Mandate, Plan, Step, decide},
     reason::Reason,
     report::some_of,
@@ -49,6 +49,7 @@ pub async fn release(
     plan: &Plan,
     pass: &Pass,
 ) -> Result<bool, Problem> {
+    hands.restrain_siblings().await?;
     hands.remove_tracker().await?;
     pass.inform(Reason::Released, &format!("The tracker is released. {}", left(survey, plan))).await;
     Ok(hands.latest.finalizers.is_empty())
@@ -131,7 +132,7 @@ async fn carry_out(
                 continue;
             };
             if step.action == Action::Delete && is_listed_elsewhere(hands, resource, facts).await {
-                let why = "another tracker lists this very object under another cluster's name; annotate it with \
+                let why = "another tracker's entry in another cluster is this very object, or cannot be read; to keep it, annotate it with \
                     deckhand.dev/deletion-policy: orphan";
                 hands.failures.insert(resource.key.clone(), why.to_owned());
                 continue;
@@ -176,7 +177,8 @@ async fn is_listed_elsewhere(hands: &Hands<'_>, resource: &Resource, facts: &Fac
     for namesake in namesakes {
         let found =
             hands.reader.look(&hands.reader.scoped(&namesake).await, "", None, Freshness::Watched).await;
-        if found.facts().is_some_and(|it| it.uid == facts.uid) {
+        let may_be = matches!(&found, Presence::Unknown(doubt) if matches!(doubt.sort, DoubtSort::Down | DoubtSort::Failing));
+        if may_be || found.facts().is_some_and(|it| it.uid == facts.uid) {
             return true;
         }
     }

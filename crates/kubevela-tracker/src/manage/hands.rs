@@ -7,7 +7,10 @@ use crate::{
     survey::{Source, Standing, Survey},
     tracker::{Key, Mirror, Record, TRACKERS, Tracker, stored_size, strings, version_of},
 };
-use operator_kit::{Cause, Problem, Reason, Wishes, names::RECORD};
+use operator_kit::{
+    Cause, Problem, Reason, Wishes,
+    names::{DELETION_POLICY, RECORD},
+};
 use prometheus::IntCounterVec;
 use serde_json::{Value, json, value::RawValue};
 use std::{mem::discriminant, sync::LazyLock, time::Duration};
@@ -127,6 +130,28 @@ impl Hands<'_> {
         }
         let latest = self.latest.clone();
         self.delete_tracker(&latest).await
+    }
+
+    /// A sibling that is being collected spares what this tracker lists. It must go on doing so when this one leaves.
+    pub(super) async fn restrain_siblings(&mut self) -> Result<(), Problem> {
+        self.mirror.refresh().await.map_err(|failure| problem("list the trackers", &failure))?;
+        let siblings = self.standing.would_unleash(&self.mirror.index.lock());
+        for sibling in siblings {
+            self.check().await?;
+            let (path, version) = (format!("{TRACKERS}/{}", sibling.name), sibling.version.to_string());
+            let amended = self
+                .hub
+                .amend(&path, (&sibling.uid, &version), json!({"annotations": {DELETION_POLICY: "orphan"}}))
+                .await;
+            let amended = amended
+                .map_err(|failure| problem(&format!("annotate the tracker {}", sibling.name), &failure))?;
+            // Its pass may be waiting for its turn, and checks its orders against the index.
+            self.mirror
+                .reach(version_of(&amended["metadata"]))
+                .await
+                .map_err(|failure| problem("list the trackers", &failure))?;
+        }
+        Ok(())
     }
 
     pub(super) async fn delete_tracker(&mut self, tracker: &Tracker) -> Result<(), Problem> {

@@ -40,9 +40,10 @@ pub async fn act(
         Mandate::Run => release::run(hands, survey, pass).await.map(|()| false),
         Mandate::Collect(_) => collect::run(hands, survey, plan, pass).await,
         Mandate::Release => collect::release(hands, survey, plan, pass).await,
-        Mandate::LetGo => hands
-            .set_finalizers(|name| name != FINALIZER, None)
-            .await
-            .map(|()| tracker.orders.is_terminating && tracker.finalizers.len() == 1),
+        Mandate::LetGo => {
+            hands.restrain_siblings().await?;
+            hands.set_finalizers(|name| name != FINALIZER, None).await?;
+            Ok(tracker.orders.is_terminating && hands.latest.finalizers.is_empty())
+        }
     }
 }

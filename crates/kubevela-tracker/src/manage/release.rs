@@ -138,7 +138,10 @@ async fn record_jobs(hands: &mut Hands<'_>, survey: &Survey) -> Result<(), Probl
         };
         Some((job.digest.clone(), run?))
     };
-    let jobs = survey.resources.iter().filter_map(run).collect();
+    // A manifest that cannot be read at present may be a Job's.
+    let has_flaws = survey.resources.iter().any(|it| matches!(it.expectation, Expectation::Flawed(_)));
+    let earlier = hands.latest.record.jobs.clone().into_iter().filter(|_| has_flaws);
+    let jobs = earlier.chain(survey.resources.iter().filter_map(run)).collect();
     hands.set_record(Record { jobs, ..hands.latest.record.clone() }).await
 }
 

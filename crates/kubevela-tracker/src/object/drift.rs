@@ -31,6 +31,17 @@ const QUANTITIES: [&str; 12] = [
 /// In these an empty string is a value. Elsewhere it asks for the default.
 const TEXT_MAPS: [&str; 4] = ["data", "binaryData", "labels", "annotations"];
 
+/// Removing one of these lifts a restriction, although its value looks like a default.
+const NOT_ZERO_IF_ABSENT: [&str; 7] = [
+    "allowPrivilegeEscalation",
+    "automountServiceAccountToken",
+    "hostUsers",
+    "runAsUser",
+    "runAsGroup",
+    "fsGroup",
+    "ttlSecondsAfterFinished",
+];
+
 pub(super) fn differences(wanted: &Value, live: &Value, ignored: &[Path]) -> Vec<Path> {
     let mut walk = Walk { ignored, path: Path::default(), found: Vec::new() };
     walk.compare(wanted, live);
@@ -77,16 +88,17 @@ impl Walk<'_> {
     fn is_same_leaf(&self, wanted: &Value, live: &Value) -> bool {
         let is_near =
             |names: &[&str]| self.path.0.iter().rev().take(2).any(|step| names.contains(&step.as_str()));
+        let is_field = |names: &[&str]| self.path.0.last().is_some_and(|step| names.contains(&step.as_str()));
         let quantity = |value: &Value| {
             amount(&Quantity(value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
         };
         match (wanted, live) {
             _ if wanted == live => true,
             _ if is_near(&TEXT_MAPS) => false,
-            (Value::String(text), _) if text.is_empty() => true,
+            (Value::String(text), _) if text.is_empty() => live.is_null() || !is_field(&["value"]),
             // Built-in kinds leave out what is empty.
             (Value::Array(items), Value::Null) => items.is_empty(),
-            (_, Value::Null) => *wanted == false || *wanted == 0,
+            (_, Value::Null) => (*wanted == false || *wanted == 0) && !is_field(&NOT_ZERO_IF_ABSENT),
             (Value::Number(wanted), Value::Number(live)) => wanted.as_f64() == live.as_f64(),
             _ => {
                 is_near(&QUANTITIES) && quantity(wanted).is_some_and(|wanted| Some(wanted) == quantity(live))
@@ -118,14 +130,13 @@ fn counterparts<'a>(items: &[Value], live: &'a Value) -> Vec<Option<&'a Value>> 
     items.iter().map(|item| live.as_array()?.iter().find(|theirs| is_same(item, theirs))).collect()
 }
 
-/// Gives the fields at a path their live values, and removes those that have none. Only leaving them out of an
-/// apply would reset the ones that we made.
-pub(super) fn follow_live(wanted: &mut Value, live: &Value, steps: &[String]) {
-    let Some((step, rest)) = steps.split_first() else { return *wanted = live.clone() };
+/// Calls `change` with each field at a path and with its live value. A field that is then `null` is removed.
+pub(super) fn edit(wanted: &mut Value, live: &Value, steps: &[String], change: fn(&mut Value, &Value)) {
+    let Some((step, rest)) = steps.split_first() else { return change(wanted, live) };
     match wanted {
         Value::Object(fields) => {
             for (name, value) in fields.iter_mut().filter(|(name, _)| step_matches(step, name)) {
-                follow_live(value, &live[name], rest);
+                edit(value, &live[name], rest, change);
             }
             fields.retain(|_, value| !value.is_null());
         }
@@ -133,7 +144,7 @@ pub(super) fn follow_live(wanted: &mut Value, live: &Value, steps: &[String]) {
             let theirs = counterparts(items, live);
             for (place, (item, theirs)) in items.iter_mut().zip(theirs).enumerate() {
                 if step_matches(step, &place.to_string()) {
-                    follow_live(item, theirs.unwrap_or(&Value::Null), rest);
+                    edit(item, theirs.unwrap_or(&Value::Null), rest, change);
                 }
             }
             items.retain(|item| !item.is_null());

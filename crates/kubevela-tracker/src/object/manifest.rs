@@ -16,6 +16,9 @@ use operator_kit::{
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 
+const SIZE_LIMIT: usize = 3 << 20;
+/// A parsed value takes up to a hundred times the room of its text.
+const VALUE_LIMIT: usize = 200_000;
 const SHOWN_PATHS: usize = 5;
 const PATH_LIMIT: usize = 160;
 /// Starts the digest on what a root tracker applied.
@@ -47,6 +50,8 @@ pub struct Comparison {
     pub digest: String,
     pub paths: Vec<String>,
     pub differs_in_spec: bool,
+    /// If so, it depends on more than the object, and is made anew in each pass.
+    pub is_autoscaled: bool,
     /// Whether we applied this manifest, and nobody has changed a field of it since.
     pub is_intact: bool,
     /// Whether we applied this manifest at some time.
@@ -58,6 +63,9 @@ pub struct Comparison {
 impl Manifest {
     /// The error completes "Its manifest …".
     pub fn new(raw: &RawValue, tracker: &Tracker, key: &Key) -> Result<Self, String> {
+        if raw.get().len() > SIZE_LIMIT || raw.get().matches([',', '{']).count() > VALUE_LIMIT {
+            return Err("is too large for an API server".to_owned());
+        }
         let mut body: Value = serde_json::from_str(raw.get()).map_err(|_| "is nested too deeply")?;
         let text = |pointer: &str| body.pointer(pointer).and_then(Value::as_str).unwrap_or_default();
         let kind = Kind::of(&key.kind.cluster, (split_api_version(text("/apiVersion")).0, text("/kind")));
@@ -131,25 +139,37 @@ impl Manifest {
         let ignored = self.ignored(is_autoscaled);
         let found = live["metadata"]["annotations"][APPLIED].as_str();
         let was_applied = found.is_some() && found == self.applied.as_deref();
-        let is_managed = || {
-            let mut enforced = self.body.clone();
-            ignored.iter().for_each(|path| drift::follow_live(&mut enforced, &Value::Null, &path.0));
-            ObjectMeta::deserialize(&live["metadata"])
-                .is_ok_and(|meta| fields::all_managed(&meta, NAME, &enforced))
-        };
-        // An admission webhook may have changed a value as we applied it. That is no drift, and no reason to fight.
-        let is_intact = ignored.contains(&Path::everything()) || was_applied && is_managed();
-        let is_comparable = !is_intact && live["apiVersion"] == self.body["apiVersion"];
-        let paths = if is_comparable { drift::differences(&self.body, live, &ignored) } else { Vec::new() };
+        let is_comparable = live["apiVersion"] == self.body["apiVersion"];
+        let mut paths =
+            if is_comparable { drift::differences(&self.body, live, &ignored) } else { Vec::new() };
+        let is_intact = ignored.contains(&Path::everything())
+            || was_applied && self.is_as_we_left_it(live, &ignored, &paths);
+        paths.retain(|_| !is_intact);
         Comparison {
             digest: self.digest(),
             differs_in_spec: paths.iter().any(|path| path.0[0] == "spec"),
             paths: paths.iter().take(SHOWN_PATHS).map(|path| clip(&path.to_string(), PATH_LIMIT)).collect(),
+            is_autoscaled,
             is_intact,
             was_applied,
             is_overtaken: self.applied.as_ref().is_some_and(|ours| ours.starts_with(BY_ROOT))
                 && found.is_some_and(|found| !found.starts_with(BY_ROOT)),
         }
+    }
+
+    /// A value that differs while we still manage it was changed by an admission webhook as we applied it. That is no
+    /// drift, and no reason to fight. Replicas are the exception, as we apply an autoscaler's for as long as there is one.
+    fn is_as_we_left_it(&self, live: &Value, ignored: &[Path], differences: &[Path]) -> bool {
+        let mut enforced = self.body.clone();
+        for path in ignored {
+            drift::edit(&mut enforced, &Value::Null, &path.0, |field, _| *field = Value::Null);
+        }
+        ObjectMeta::deserialize(&live["metadata"]).is_ok_and(|meta| {
+            fields::all_managed(&meta, NAME, &enforced)
+                && differences.iter().all(|path| {
+                    path.0 != ["spec", "replicas"] && fields::is_managed(&meta, NAME, &enforced, &path.0)
+                })
+        })
     }
 
     /// What to send. It lands only on `live` as it was read, or only where there is nothing yet.
@@ -159,7 +179,12 @@ impl Manifest {
             .into_iter()
             .flat_map(|live| self.ignored(is_autoscaled).into_iter().map(move |path| (live, path)))
         {
-            drift::follow_live(&mut body, live, &path.0);
+            // Leaving an ignored field out would reset it.
+            drift::edit(&mut body, live, &path.0, |field, live| {
+                if !live.is_null() {
+                    field.clone_from(live);
+                }
+            });
         }
         if !body["metadata"].is_object() {
             body["metadata"] = json!({});

@@ -17,9 +17,10 @@ use crate::{
     tracker::{
         Entry, Group, Key, Tracker,
         key::{APPLICATION, CRD},
-        strings,
+        strings, time,
     },
 };
+use k8s_openapi::jiff::Timestamp;
 use operator_kit::names::DELETION_POLICY;
 use serde_json::Value;
 use std::sync::Arc;
@@ -40,6 +41,7 @@ const KEEP: [(&str, &str); 7] = [
 pub struct Facts {
     pub uid: String,
     pub version: String,
+    pub created: Option<Timestamp>,
     pub owner: Option<Group>,
     pub sharers: Vec<Group>,
     mark: Option<String>,
@@ -73,6 +75,7 @@ impl Facts {
         Self {
             uid: text(&metadata["uid"]).unwrap_or_default(),
             version: text(&metadata["resourceVersion"]).unwrap_or_default(),
+            created: time(&metadata["creationTimestamp"]),
             owner: Group::labelled(&metadata["labels"]),
             sharers: sharers.map(Group::parse).collect(),
             mark: text(&metadata["annotations"][names::MARK]),

@@ -57,13 +57,16 @@ fn drift_is_named_by_paths_that_can_be_ignored() {
 fn ignored_and_autoscaled_fields_are_applied_with_their_live_values() {
     let wanted = object(
         "A",
-        json!({"spec": {"replicas": 1, "gone": 1, "list": [{"name": "a", "image": "1", "size": 1}]}}),
+        json!({"spec": {"replicas": 1, "list": [{"name": "a", "image": "1", "size": 1}, {"name": "new", "image": "1"}]}}),
     );
     let live = json!({"metadata": {"uid": "u", "resourceVersion": "7"},
         "spec": {"replicas": 4, "list": [{"name": "mesh", "image": "m"}, {"name": "a", "image": "2", "size": 2}]}});
-    let manifest = manifest("A", &wanted, Some("spec.list[*].image,spec.gone")).unwrap();
+    let manifest = manifest("A", &wanted, Some("spec.list[*].image")).unwrap();
     let applied = manifest.to_apply(Some(&live), true, None);
-    assert_eq!(applied["spec"], json!({"replicas": 4, "list": [{"name": "a", "image": "2", "size": 1}]}));
+    assert_eq!(
+        applied["spec"],
+        json!({"replicas": 4, "list": [{"name": "a", "image": "2", "size": 1}, {"name": "new", "image": "1"}]})
+    );
     assert_eq!(
         (&applied["metadata"]["uid"], &applied["metadata"]["resourceVersion"]),
         (&json!("u"), &json!("7"))
@@ -114,5 +117,22 @@ fn health_follows_kstatus() {
         let object = json!({"metadata": {"generation": 2}, "spec": {"replicas": 2}, "status": status});
         let health = format!("{:?}", Health::of(&Kind::of("", kind), &object));
         assert!(health.starts_with(expected) && !health.contains("private"), "{kind:?} {status}: {health}");
+    }
+}
+
+#[test]
+fn a_lifted_restriction_and_a_filled_in_variable_are_drift() {
+    let wanted = json!({"allowPrivilegeEscalation": false, "env": [{"name": "A", "value": ""}, {"name": "B", "value": ""}]});
+    let live = json!({"env": [{"name": "A", "value": "x"}, {"name": "B"}]});
+    assert_eq!(drift("A", wanted, live, None), ["allowPrivilegeEscalation", "env[0].value"]);
+}
+
+#[test]
+fn a_manifest_that_no_api_server_would_take_is_not_parsed() {
+    for data in [json!("x".repeat(4 << 20)), json!(vec![0; 300_000])] {
+        assert!(
+            manifest("A", &object("A", json!({"data": data})), None)
+                .is_err_and(|why| why.contains("too large"))
+        );
     }
 }

@@ -4,9 +4,10 @@ use super::Plan;
 use crate::{
     names::{FINALIZER, KUBEVELA_FINALIZER},
     survey::{Owner, Standing},
-    tracker::{Approval, Index, Type},
+    tracker::{Approval, Index, Tracker, Type},
 };
 use operator_kit::Wishes;
+use std::sync::Arc;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Mandate {
@@ -42,6 +43,7 @@ impl Mandate {
                 true => Self::Release,
                 false => Self::Collect(None),
             },
+            _ if approval.is_some() && wishes.keeps_everything => Self::Release,
             _ if approval.is_some() => Self::Collect(approval),
             _ if orders.is_managed && !orders.is_terminating => Self::Run,
             _ => Self::Watch,
@@ -50,6 +52,25 @@ impl Mandate {
 }
 
 impl Standing {
+    /// The siblings that are being collected, and spare something only because this tracker lists it.
+    pub fn would_unleash(&self, index: &Index) -> Vec<Arc<Tracker>> {
+        let tracker = &*self.tracker;
+        let shares_a_name = |sibling: &Tracker| {
+            let mut keys = sibling.entries().iter().map(|entry| entry.key.without_namespace());
+            keys.any(|key| index.listings(&key).any(|(lister, _)| lister.name == tracker.name))
+        };
+        let is_held_back = |sibling: &&Arc<Tracker>| {
+            sibling.orders.is_terminating
+                && sibling.is_held_for_collection()
+                && !sibling.orders.keeps_everything
+                && (!tracker.orders.is_terminating
+                    || !tracker.is_held_for_collection()
+                    || tracker.rank() > sibling.rank())
+                && shares_a_name(sibling)
+        };
+        index.siblings(tracker).filter(is_held_back).cloned().collect()
+    }
+
     /// A tracker of the group that does not decode, and so may list anything.
     pub fn undecodable<'a>(&'a self, index: &'a Index) -> Option<&'a str> {
         let mut group = [&self.tracker].into_iter().chain(index.siblings(&self.tracker));

@@ -72,14 +72,18 @@ impl Plan {
             !matches!(action, Action::Gone | Action::Delete) && (*action != Action::Hold || it.entry.skip_gc)
         });
         let kept: Vec<_> = stays.map(|(resource, _)| &resource.key).collect();
+        // A running release deletes its tombstones, and nothing else.
+        let is_running = standing.is_managed() && !tracker.orders.is_terminating;
+        let running =
+            survey.resources.iter().filter(|it| is_running && !it.entry.is_tombstone).map(|it| &it.key);
         for (resource, decision) in survey.resources.iter().zip(&mut decisions) {
-            if let Some(facts) = resource
-                .presence
-                .facts()
-                .filter(|_| decision.0 == Action::Delete && standing.application().is_none())
-                && let Some(inner) = is_container(&resource.key)
-                    .then(|| kept.iter().find(|inner| takes_along(&resource.key, facts, inner)))
-                    .flatten()
+            let mut staying =
+                kept.iter().copied().chain(running.clone().filter(|_| resource.entry.is_tombstone));
+            if decision.0 == Action::Delete
+                && standing.application().is_none()
+                && is_container(&resource.key)
+                && let Some(facts) = resource.presence.facts()
+                && let Some(inner) = staying.find(|inner| takes_along(&resource.key, facts, inner))
             {
                 *decision = (Action::Keep, format!("{inner} is kept, and would go with it"));
             }

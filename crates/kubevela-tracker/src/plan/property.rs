@@ -14,7 +14,10 @@ use crate::{
 use fastrand::Rng;
 use operator_kit::Wishes;
 use serde_json::json;
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 const APPLICATIONS: [&str; 2] = ["a", "b"];
 const OBJECTS: [&str; 4] = ["w", "x", "y", "z"];
@@ -29,6 +32,8 @@ struct Object {
     is_unreadable: bool,
     /// The applications of which a tracker with `skipGC` for it has been collected.
     skipped_by: BTreeSet<&'static str>,
+    /// The UIDs of trackers that were on their way out when a later one, which listed it, was told to keep it.
+    spared_by: BTreeSet<String>,
 }
 
 struct Model {
@@ -121,7 +126,13 @@ impl Model {
     fn pass(&mut self, name: &str) {
         let (survey, plan, is_blocked) = self.plan(name);
         let (tracker, application) = (self.trackers[name].clone(), application_of(&self.trackers[name]));
-        let wishes = Wishes { is_suspended: tracker.orders.is_suspended, keeps_everything: false };
+        let wishes = Wishes {
+            is_suspended: tracker.orders.is_suspended,
+            keeps_everything: tracker.orders.keeps_everything,
+        };
+        if Mandate::of(&survey.standing, &plan, wishes) == Mandate::Release {
+            return self.release(&survey);
+        }
         let (Mandate::Collect(approval), false) = (Mandate::of(&survey.standing, &plan, wishes), is_blocked)
         else {
             return;
@@ -165,10 +176,31 @@ impl Model {
         }
     }
 
+    fn release(&mut self, survey: &Survey) {
+        let (tracker, index) = (&survey.standing.tracker, Index::from_iter(self.trackers.values().cloned()));
+        for sibling in survey.standing.would_unleash(&index) {
+            self.trackers.get_mut(&sibling.name).unwrap().orders.keeps_everything = true;
+        }
+        let is_earlier = |it: &&Arc<Tracker>| {
+            it.orders.is_terminating && it.orders.is_managed && it.rank() < tracker.rank()
+        };
+        for entry in tracker.entries().iter().filter(|entry| !entry.is_tombstone) {
+            if let Some(object) = self.objects.get_mut(&entry.key.name) {
+                object.spared_by.extend(index.siblings(tracker).filter(is_earlier).map(|it| it.uid.clone()));
+                object.skipped_by.clear();
+            }
+        }
+        self.trackers.remove(&tracker.name);
+    }
+
     fn delete(&mut self, tracker: &Tracker, name: &str) {
         let (object, application) = (self.objects.remove(name).unwrap(), application_of(tracker));
         assert!(!self.living.contains(application) && !tracker.orders.is_suspended, "it was not ours to act");
         assert_eq!(object.owner, Some(application), "it was unowned");
+        assert!(
+            !object.spared_by.contains(&tracker.uid) && !tracker.orders.keeps_everything,
+            "its release was kept"
+        );
         assert!(object.sharers.iter().all(|sharer| *sharer == application), "it was shared");
         assert!(
             !object.is_kept && !object.is_controlled && !object.skipped_by.contains(application),
@@ -204,6 +236,9 @@ impl Model {
             }
             (10..=12, Some(name)) => self.trackers.get_mut(&name).unwrap().orders.is_terminating = true,
             (13..=14, Some(name)) => self.approve(&name),
+            (15, Some(name)) => {
+                self.trackers.get_mut(&name).unwrap().orders.keeps_everything |= self.random.u8(..3) == 0
+            }
             (_, Some(name)) => self.pass(&name),
         }
     }

@@ -89,6 +89,8 @@ fn a_namespace_or_crd_stays_while_something_that_stays_would_go_with_it() {
             actions(vec![with(&merged(inner.clone(), json!({"skipGC": true})))], &object)[0],
             Action::Keep
         );
+        let retired = tracker("shop", 1, &[merged(outer.clone(), json!({"deleted": true})), inner.clone()]);
+        assert_eq!(actions(vec![retired], &object)[0], Action::Keep);
         let elsewhere = tracker("other", 1, &[merged(inner.clone(), json!({"name": "b"}))]);
         assert_eq!(actions(vec![with(&inner), elsewhere], &object), [Action::Keep, Action::Delete]);
     }

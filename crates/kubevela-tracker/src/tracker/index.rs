@@ -1,6 +1,9 @@
 //! All trackers of the cluster, by name, by application and by what they list. No I/O.
 
-use super::{Entry, Group, Key, Tracker};
+use super::{
+    Entry, Group, Key, Kind, Tracker,
+    key::{CRD, NAMESPACE},
+};
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
@@ -27,11 +30,11 @@ impl Index {
     pub fn set(&mut self, name: &str, tracker: Option<Arc<Tracker>>) -> BTreeSet<String> {
         let mut concerned = BTreeSet::new();
         if let Some(old) = self.trackers.remove(name) {
-            for entry in old.entries() {
-                if let Some(listings) = self.listings.get_mut(&entry.key) {
+            for key in old.entries().iter().map(|entry| &entry.key).collect::<BTreeSet<_>>() {
+                if let Some(listings) = self.listings.get_mut(key) {
                     listings.retain(|(lister, _)| lister.name != name);
                     if listings.is_empty() {
-                        self.listings.remove(&entry.key);
+                        self.listings.remove(key);
                     }
                 }
             }
@@ -71,10 +74,25 @@ impl Index {
             .map(|(tracker, place)| (&**tracker, &tracker.entries()[*place]))
     }
 
+    /// Its siblings, and whoever lists one of its resources or a Namespace or CRD that would take one along.
     fn neighbours(&self, tracker: &Tracker) -> Vec<String> {
-        let listers =
-            tracker.entries().iter().flat_map(|entry| self.listings(&entry.key)).map(|(lister, _)| lister);
-        listers.chain(self.siblings(tracker).map(|it| &**it)).map(|it| it.name.clone()).collect()
+        let mut keys: BTreeSet<_> = tracker.entries().iter().map(|entry| entry.key.clone()).collect();
+        let places: BTreeSet<_> =
+            tracker.entries().iter().map(|it| (&it.key.kind.cluster, &it.key.namespace)).collect();
+        keys.extend(
+            places.into_iter().map(|(cluster, name)| Key::new(Kind::of(cluster, NAMESPACE), "", name)),
+        );
+        let groups: BTreeSet<_> =
+            tracker.entries().iter().map(|it| (&it.key.kind.cluster, &*it.key.kind.group)).collect();
+        for (cluster, group) in groups.into_iter().filter(|(_, group)| group.contains('.')) {
+            let first = Key::new(Kind::of(cluster, CRD), "", "");
+            let definitions =
+                self.listings.range(&first..).map(|(key, _)| key).take_while(|key| key.kind == first.kind);
+            keys.extend(definitions.filter(|key| key.name.ends_with(group)).cloned());
+        }
+        let listers = keys.iter().flat_map(|key| self.listings(key)).map(|(lister, _)| &lister.name);
+        let names: BTreeSet<_> = listers.chain(self.siblings(tracker).map(|it| &it.name)).collect();
+        names.into_iter().cloned().collect()
     }
 }
 

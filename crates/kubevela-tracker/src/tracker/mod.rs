@@ -12,6 +12,7 @@ pub use key::{Group, Key, Kind};
 pub use mirror::{Mirror, TRACKERS};
 
 use crate::names;
+use k8s_openapi::jiff::Timestamp;
 use operator_kit::names::{DELETION_POLICY, RECORD, SUSPEND};
 use payload::{Payload, Undecodable};
 use serde::{Deserialize, Serialize, de::IgnoredAny};
@@ -41,6 +42,7 @@ pub struct Tracker {
     pub application_uid: Option<String>,
     pub publish_version: Option<String>,
     pub orders: Orders,
+    pub deleted: Option<Timestamp>,
     pub finalizers: Vec<String>,
     pub record: Record,
     pub stored_size: usize,
@@ -171,6 +173,10 @@ pub fn stored_size(metadata: &Value, spec: &Value) -> usize {
     metadata.to_string().len() + spec.to_string().len()
 }
 
+pub fn time(text: &Value) -> Option<Timestamp> {
+    text.as_str()?.parse().ok()
+}
+
 pub fn strings(list: &Value) -> Vec<String> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect()
 }
@@ -208,6 +214,7 @@ impl Tracker {
                 collect_protected: annotation(names::COLLECT_PROTECTED),
                 ignore_paths: annotation(names::IGNORE_PATHS),
             },
+            deleted: time(&metadata["deletionTimestamp"]),
             finalizers: strings(&metadata["finalizers"]),
             record: annotation(RECORD).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default(),
             stored_size: stored_size(metadata, spec),

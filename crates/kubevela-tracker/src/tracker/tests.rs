@@ -95,3 +95,14 @@ fn the_index_finds_a_cluster_scoped_object_however_it_was_recorded() {
     assert_eq!(Vec::from_iter(index.set("shop-v1-demo", None)), ["shop-v2-demo"]);
     assert_eq!(index.listings(&crd).count(), 0);
 }
+
+#[test]
+fn a_tracker_concerns_those_that_list_its_namespace() {
+    use crate::fixtures::{entry, tracker};
+    let mut index = Index::from_iter([
+        tracker("base", 1, &[entry("Namespace", "ns")]),
+        tracker("other", 1, &[entry("A", "b")]),
+    ]);
+    let inner = tracker("shop", 1, &vec![entry("A", "a"); 5000]);
+    assert_eq!(Vec::from_iter(index.set("shop-1", Some(inner.into()))), ["base-1"]);
+}

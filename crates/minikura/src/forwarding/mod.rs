@@ -88,7 +88,8 @@ pub fn secret_of_server(server: &MinecraftServer, proxies: &[ReverseProxyServer]
     signing.min().map(|(.., secret)| secret)
 }
 
-/// A proxy has one mode for all of its `servers`. The oldest that needs one decides, so that a new server locks nobody out.
+/// A proxy has one mode for all of its `servers`. So that a new or changed server locks nobody out, it keeps
+/// the one that it has while a server needs that. Otherwise the oldest decides.
 pub fn mode(
     proxy: &ReverseProxyServer,
     servers: &[MinecraftServer],
@@ -98,7 +99,9 @@ pub fn mode(
         let is_unsigned = secret_of_server(server, proxies).is_none();
         (!is_unsigned || Traits::of(server).is_offline).then(|| (server.creation_timestamp(), is_unsigned))
     });
-    let is_unsigned = needs.min().is_some_and(|(_, is_unsigned)| is_unsigned);
+    let present = proxy.status.as_ref().and_then(|status| status.forwarding.as_deref());
+    let is_change = |is_unsigned: bool| present != Some(if is_unsigned { "None" } else { "Modern" });
+    let is_unsigned = needs.min_by_key(|need| (is_change(need.1), need.clone())).is_some_and(|need| need.1);
     let is_wanted = |secret: SecretRef| !secret.is_operators() || !is_unsigned;
     let unchosen = || match secret_of_proxy(proxy).is_some_and(is_wanted) {
         true => ForwardingMode::Modern,
@@ -119,7 +122,8 @@ pub fn obstacle(
     let takes_mods = matches!(traits.jar, None | Some(JarType::Fabric | JarType::Forge));
     Some(match secret_of_server(server, proxies) {
         Some(_) if !is_modern && secret_of_proxy(proxy).is_some() => {
-            "it takes only signed forwarding, which an older backend of this proxy lacks; give it a proxy of its own"
+            "it takes only signed forwarding, which another backend of this proxy lacks; give it a proxy of its own, \
+             or set forwarding.mode to Modern"
         }
         Some(_) if !is_modern => "it takes only signed forwarding, as a Velocity proxy selects it too",
         Some(secret) if secret != SecretRef::of(proxy) => {
@@ -130,8 +134,8 @@ pub fn obstacle(
             "it is exposed outside the cluster, so the operator leaves its authentication alone; set its serviceType to ClusterIP"
         }
         None if is_modern && !traits.is_offline => {
-            "it has no signed forwarding; use Paper 1.13 or later, or set its properties.onlineMode to false and \
-             give it a proxy without signed forwarding"
+            "it has no signed forwarding; use Paper 1.13 or later, or give it a proxy of its own and set its \
+             properties.onlineMode to false"
         }
         None if !traits.is_offline => {
             "it authenticates players itself; set its properties.onlineMode to false"

@@ -80,3 +80,17 @@ fn a_new_server_does_not_lock_players_out_of_older_ones() {
         );
     }
 }
+
+#[test]
+fn a_proxy_keeps_its_mode_while_a_server_needs_it() {
+    let servers = [server("a", offline("VANILLA")), server("b", json!({"jarType": "PAPER"}))];
+    for (present, servers, expected) in [
+        ("None", &servers[..], ForwardingMode::None),
+        ("Modern", &servers, ForwardingMode::Modern),
+        ("Modern", &servers[..1], ForwardingMode::None),
+    ] {
+        let mut proxies = [proxy("p", json!({}))];
+        proxies[0].status = serde_json::from_value(json!({"forwarding": present})).unwrap();
+        assert_eq!(mode(&proxies[0], servers, &proxies), expected);
+    }
+}

@@ -55,13 +55,14 @@ pub fn version_to_hold(world: &Path, asked: &str, may_downgrade: bool) -> Result
             .map(|name| Some(download_name(&name)))
             .context("the world does not say which version it has; set minecraftVersion");
     }
-    if let Some((present, (from, to))) =
-        present.and_then(|name| Release::parse(&name).zip(Release::parse(asked)).map(|pair| (name, pair)))
-    {
+    if let Some(present) = present.map(|name| download_name(&name)).filter(|name| name != asked.trim()) {
+        // Weekly snapshots cannot be put in order with releases.
+        let is_forwards =
+            Release::parse(&present).zip(Release::parse(asked)).is_some_and(|(from, to)| from <= to);
         ensure!(
-            from <= to || may_downgrade,
-            "the world has version {present}, and {asked} would damage it; set minecraftVersion to {present} or later, \
-             or the variable {ALLOW_DOWNGRADE} to true"
+            is_forwards || may_downgrade,
+            "the world has version {present}, and {asked} may damage it; set minecraftVersion to {present} or a later \
+             release, or the variable {ALLOW_DOWNGRADE} to true"
         );
     }
     Ok(None)
@@ -139,6 +140,8 @@ mod tests {
             [hold("1.21.10", false), hold("26.1", false), hold("1.21.9", true)],
             [Ok(None), Ok(None), Ok(None)]
         );
-        assert!(hold("1.21.9", false).unwrap_err().contains(ALLOW_DOWNGRADE));
+        for older in ["1.21.9", "24w14a"] {
+            assert!(hold(older, false).unwrap_err().contains(ALLOW_DOWNGRADE));
+        }
     }
 }

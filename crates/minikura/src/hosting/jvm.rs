@@ -45,12 +45,16 @@ impl Java {
             i64::from(hosting.resources.as_ref().map_or(default_memory_limit(), |it| it.memory_limit));
         let percent = jvm.map_or(PERCENT_IF_UNSET, |jvm| jvm.heap_percent);
         let (asked, most) = (SMALLEST_HEAP.max(limit * i64::from(percent) / 100), largest_heap(limit));
-        let users = ["MAX_MEMORY", "MEMORY"]
+        let options = jvm.and_then(|jvm| jvm.flags.opts.as_deref()).unwrap_or_default().split_whitespace();
+        let in_options =
+            options.filter_map(|option| option.strip_prefix("-Xmx")).next_back().map(|size| ("-Xmx", size));
+        let in_variables = ["MAX_MEMORY", "MEMORY"]
             .into_iter()
             .find_map(|name| Some((name, Variables::users(hosting, name)?)));
+        let users = in_options.or(in_variables);
         match users {
             Some((name, text)) if mebibytes(text).is_some_and(|heap| heap > most) => notes.remark(format!(
-                "The variable {name} leaves the JVM too little of the limit of {limit} MiB, so it may be killed. \
+                "Your {name} leaves the JVM too little of the limit of {limit} MiB, so it may be killed. \
                  At most {most}M is safe."
             )),
             None if asked > most => notes.remark(format!(

@@ -12,6 +12,6 @@ mod workload;
 pub use jvm::Java;
 pub use pod::{GamePod, Probing, mount};
 pub use report::{Sighting, conclude};
-pub use service::Exposure;
+pub use service::{Exposure, game_port};
 pub use variables::Variables;
 pub use workload::{Workload, deployment, described};

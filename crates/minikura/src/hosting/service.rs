@@ -3,7 +3,7 @@
 use super::described;
 use crate::names::{Names, word};
 use crd_types::minikura::{ExtraPort, Hosting, Protocol, ServiceType, TrafficPolicy};
-use k8s_openapi::api::core::v1::{Pod, Service};
+use k8s_openapi::api::core::v1::{Pod, Service, ServicePort, ServiceSpec};
 use kube::ResourceExt;
 use operator_kit::{
     Child, Notes, Problem,
@@ -69,10 +69,14 @@ impl Exposure<'_> {
     }
 }
 
+pub fn game_port(service: &ServiceSpec) -> Option<&ServicePort> {
+    service.ports.iter().flatten().find(|port| port.name.as_deref() == Some(GAME))
+}
+
 /// `None` while there is no address. A node port is given with the pod's node, which serves it under any policy.
 pub(super) fn endpoint(service: &Service, pod: Option<&Pod>, cluster_domain: &str) -> Option<String> {
     let spec = service.spec.as_ref()?;
-    let game = spec.ports.iter().flatten().find(|port| port.name.as_deref() == Some(GAME))?;
+    let game = game_port(spec)?;
     let (host, port) = match spec.type_.as_deref()? {
         "NodePort" => (pod?.status.as_ref()?.host_ip.clone()?, game.node_port?),
         "LoadBalancer" => {

@@ -18,7 +18,7 @@ use k8s_openapi::api::{
 };
 use kube::ResourceExt;
 use operator_kit::{
-    Child, Pass, Problem, Progress, Reconciler, Watch, decode, metrics::Gauge, names::digest,
+    Child, Notes, Pass, Problem, Progress, Reconciler, Watch, decode, metrics::Gauge, names::digest,
 };
 use plan::Plan;
 use routing::Routing;
@@ -90,9 +90,9 @@ impl Proxies {
         pass: &mut Pass,
     ) -> Result<String, Problem> {
         decode::selector(forwarding::SELECTOR, proxy.spec.backend_selector.as_ref())?;
-        let (mut servers, proxies) = (pass.all::<MinecraftServer>().await?, pass.all().await?);
+        let (mut servers, proxies) = (pass.all::<MinecraftServer>().await?, in_effect(pass, &self.0).await?);
         servers.retain(|server| forwarding::selects(proxy, server));
-        let addresses = cluster_ips(pass, proxy, &servers).await?;
+        let addresses = observe_services(pass, &mut servers).await?;
         let routing = Routing::plan(proxy, &servers, &proxies, &addresses, &mut pass.notes)?;
         let secret = forwarding::secret_of_proxy(proxy);
         let mut plan = Plan::new(proxy, names, service, &routing, secret.as_ref(), &self.0, &mut pass.notes)?;
@@ -141,19 +141,35 @@ async fn service_name(pass: &Pass, proxy: &ReverseProxyServer, names: &Names) ->
     Ok(names.base.clone())
 }
 
-/// BungeeCord resolves a name once, so it is given addresses, which change when a Service is made anew.
-async fn cluster_ips(
+/// The namespace's proxies, without those that have never had a valid spec. They must restart no server.
+pub async fn in_effect(pass: &Pass, settings: &Settings) -> Result<Vec<ReverseProxyServer>, Problem> {
+    let is_valid = |proxy: &ReverseProxyServer| {
+        let (names, notes) = (Names::of_proxy(&proxy.name_any(), proxy.spec.type_), &mut Notes::default());
+        let secret = forwarding::secret_of_proxy(proxy);
+        Routing::plan(proxy, &[], &[], &BTreeMap::new(), notes).is_ok_and(|routing| {
+            Plan::new(proxy, &names, &names.base, &routing, secret.as_ref(), settings, notes).is_ok()
+        })
+    };
+    let mut proxies = pass.all::<ReverseProxyServer>().await?;
+    proxies.retain(|proxy| {
+        proxy.status.as_ref().is_some_and(|status| status.backends.is_some()) || is_valid(proxy)
+    });
+    Ok(proxies)
+}
+
+/// Gives each server the port that its Service has, as its spec may have been refused. Returns the Services' IPs:
+/// BungeeCord resolves a name once, so it is given those.
+async fn observe_services(
     pass: &Pass,
-    proxy: &ReverseProxyServer,
-    servers: &[MinecraftServer],
+    servers: &mut [MinecraftServer],
 ) -> Result<BTreeMap<String, IpAddr>, Problem> {
     let mut addresses = BTreeMap::new();
-    for server in servers.iter().filter(|_| proxy.spec.type_ == ProxyType::BungeeCord) {
+    for server in servers {
         let service =
             pass.get::<Service>(&Names::of_server(&server.name_any(), server.spec.type_).base).await?;
-        addresses.extend(
-            service.and_then(|service| Some((server.name_any(), service.spec?.cluster_ip?.parse().ok()?))),
-        );
+        let Some(spec) = service.and_then(|service| service.spec) else { continue };
+        server.spec.listen_port = hosting::game_port(&spec).map_or(server.spec.listen_port, |port| port.port);
+        addresses.extend(spec.cluster_ip.and_then(|ip| Some((server.name_any(), ip.parse().ok()?))));
     }
     Ok(addresses)
 }

@@ -64,13 +64,13 @@ impl Routing {
         routing.add_external(spec, selected, notes)?;
         let has_external = spec.external_backends.as_ref().is_some_and(|backends| !backends.is_empty());
         if has_external && mode == ForwardingMode::Modern && forwarding::chosen_mode(proxy).is_none() {
-            notes.remark("External backends need signed forwarding with this proxy's secret. Set forwarding.mode to Modern once they have it, or else to None.");
+            notes.remark("External backends need signed forwarding with this proxy's secret. Set forwarding.mode to Modern once they have it, or give them a proxy of their own with None.");
         }
-        routing.try_order = match spec.try_order.as_ref().filter(|order| !order.is_empty()) {
-            Some(order) => routing.known("spec.tryOrder", order, notes),
-            None => routing.servers.keys().filter(|name| !unjoinable.contains(name)).cloned().collect(),
-        };
-        if spec.try_order.as_ref().is_none_or(Vec::is_empty) {
+        routing.try_order =
+            routing.known("spec.tryOrder", spec.try_order.as_deref().unwrap_or_default(), notes);
+        if routing.try_order.is_empty() {
+            routing.try_order =
+                routing.servers.keys().filter(|name| !unjoinable.contains(name)).cloned().collect();
             routing.try_order.sort_by_key(|name| name != LOBBY);
         }
         routing.force_hosts(spec, notes)?;

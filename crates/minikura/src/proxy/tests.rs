@@ -125,3 +125,8 @@ fn the_games_colour_codes_work_on_both_proxies() {
     assert!(file("VELOCITY").contains("\"<reset><green>a<bold>b §\""));
     assert!(file("BUNGEECORD").contains("§Aa§lb §"));
 }
+
+#[test]
+fn a_try_order_that_names_no_backend_falls_back_to_the_usual_one() {
+    assert!(file(json!({"tryOrder": ["loby"]}), &["lobby"]).unwrap().0.contains("try = [\"lobby\"]"));
+}

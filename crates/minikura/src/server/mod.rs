@@ -96,7 +96,7 @@ impl Servers {
         status: &mut MinecraftServerStatus,
         pass: &mut Pass,
     ) -> Result<Option<PersistentVolumeClaim>, Problem> {
-        let mut proxies = pass.all::<ReverseProxyServer>().await?;
+        let mut proxies = crate::proxy::in_effect(pass, &self.0).await?;
         proxies.retain(|proxy| forwarding::selects(proxy, server));
         let secret = forwarding::secret_of_server(server, &proxies);
         let mut plan = Plan::new(server, names, secret.as_ref(), &self.0, &mut pass.notes)?;

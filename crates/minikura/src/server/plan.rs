@@ -45,6 +45,9 @@ impl Plan {
         if probing == Probing::Connect {
             notes.remark("It answers no ping, so Ready means only that its port is open.");
         }
+        if traits.is_exposed && traits.is_offline {
+            notes.remark("It is exposed and in offline mode, so anybody can join it under any name.");
+        }
         let pod = GamePod {
             hosting: &spec.hosting,
             names,

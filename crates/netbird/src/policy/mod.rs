@@ -72,7 +72,7 @@ impl Reconciler for Policies {
             if allowed != in_use {
                 save(&session, Some(&policy), &policy.name, &description, &allowed, policy.enabled).await?;
             }
-            return Err(problem.with_advice("The policy that is in NetBird stays in force."));
+            return Err(problem.with_advice("The policy that is in NetBird stays, without any group that is no longer allowed. With an empty side it grants nothing."));
         }
 
         let rule = Rule { sources: sources.ids, destinations: destinations.ids, ..rule };

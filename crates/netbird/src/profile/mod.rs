@@ -54,7 +54,10 @@ impl Reconciler for Profiles {
         };
         // First, so that the pods of a profile that is wrong in another way are refused rather than let through.
         let entries = webhook.entries()?;
-        let selector = selector(profile, entries.own_namespace())?;
+        let unguarded =
+            "Meanwhile its last valid selector counts. If it has had none, pods start without a tunnel.";
+        let selector = selector(profile, entries.own_namespace())
+            .map_err(|invalid| Problem::from(invalid).with_advice(unguarded))?;
         if entries.register(pass.namespace(), &profile.name_any(), &selector).await? {
             pass.again_within(SETTLING);
         }

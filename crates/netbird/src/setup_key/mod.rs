@@ -152,6 +152,10 @@ impl SetupKeys {
             undelivered = None;
             self.undelivered.lock().remove(uid);
         }
+        if let Some(previous) = &mut keyring.record.previous {
+            // The overlap may have been shortened since, as after a leak.
+            previous.until = previous.until.min(later(now, terms.overlap));
+        }
         let has_run_out = keyring.record.previous.as_ref().is_some_and(|previous| previous.until <= now);
         // There are never three keys, and a revocation is meant for the predecessor too.
         if has_run_out || is_issuing || keyring.record.revoked {

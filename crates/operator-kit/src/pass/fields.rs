@@ -26,6 +26,18 @@ pub fn all_managed(live: &ObjectMeta, manager: &str, applied: &Value) -> bool {
     covers(set, &applied)
 }
 
+/// Whether the field at a path is ours by name, as far as the first list. A free-form map that has lost all of our
+/// fields looks to [`all_managed`] like one that is managed as a whole.
+pub fn is_managed(live: &ObjectMeta, manager: &str, mut applied: &Value, path: &[String]) -> bool {
+    let ours = live.managed_fields.iter().flatten().find(|entry| is_apply_of(entry, manager));
+    let mut set = ours.and_then(|entry| entry.fields_v1.as_ref()).map(|set| &set.0);
+    for name in path {
+        let Some(inner) = applied.get(name) else { break };
+        (applied, set) = (inner, set.and_then(|set| set.get(format!("f:{name}"))));
+    }
+    set.is_some()
+}
+
 fn covers(set: &Value, value: &Value) -> bool {
     let Some(members) = set.as_object() else { return false };
     // Without members it is a scalar, or a map or list that is managed as a whole.

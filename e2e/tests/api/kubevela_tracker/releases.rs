@@ -74,6 +74,8 @@ async fn autoscaled_replicas_and_ignored_paths_outlast_repairs_and_upgrades() ->
     becomes(&rig, "Deployment/web", "/spec/minReadySeconds", json!(7)).await?;
     becomes(&rig, "Deployment/web", "/spec/replicas", json!(4)).await?;
     becomes(&rig, "ConfigMap/a", "/data", json!({"a": "mine", "b": "2"})).await?;
+    rig.delete("HorizontalPodAutoscaler/web").await?;
+    becomes(&rig, "Deployment/web", "/spec/replicas", json!(0)).await?;
     rig.finish()
 }
 
@@ -96,7 +98,10 @@ async fn a_job_runs_once_also_if_it_vanishes_unseen_and_across_releases() -> Res
     rig.create(&managed(2, &jobs)).await?;
     rig.operator.start(&[]).await?;
     rig.wait_gone(V1).await?;
-    rig.reconcile(V2).await?;
+    for typo in [Some("["), None] {
+        rig.annotate(V2, "deckhand.dev/ignore-paths", typo).await?;
+        rig.reconcile(V2).await?;
+    }
     states(&rig, V2, json!({"brief": "Healthy", "lasting": "Healthy"})).await?;
     assert_eq!(rig.list("Job").await?, [Value::Null; 0]);
     rig.finish()
@@ -324,5 +329,51 @@ async fn a_tracker_without_application_labels_owns_only_what_it_made() -> Result
     rig.delete(V1).await?;
     rig.wait_gone(V1).await?;
     assert_eq!(config_maps(&rig).await?, ["copy"]);
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn keeping_a_release_stops_a_predecessor_that_is_still_being_collected() -> Result<()> {
+    for edit in [
+        json!({"annotations": {"deckhand.dev/deletion-policy": "orphan"}}),
+        json!({"labels": {"deckhand.dev/managed": null}}),
+    ] {
+        let rig = start(manage_mode()).await?;
+        rig.create(&managed(1, &[entry(&config("a", "1")), entry(&claim())])).await?;
+        rig.wait_for(V1, "ResourceProgressing").await?;
+        rig.create(&managed(2, &[entry(&config("a", "2"))])).await?;
+        rig.wait_for(V1, "NeedsApproval").await?;
+        rig.edit(V2, json!({"metadata": edit})).await?;
+        rig.delete(V2).await?;
+        rig.wait_gone(V1).await?;
+        assert_eq!(config_maps(&rig).await?, ["a"]);
+        rig.finish()?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn free_form_fields_are_repaired_too() -> Result<()> {
+    let gadget =
+        object(&format!("{HERE}.test/v1"), "Gadget", "a", json!({"values": {"image": {"tag": "1"}}}));
+    let rig = running(&[entry(&gadget), entry(&definition(&format!("{HERE}.test"), "Gadget", "v1"))]).await?;
+    let id = format!("gadgets.{}.test/a", rig.namespace);
+    for tag in [json!("2"), Value::Null] {
+        rig.kubectl(&[
+            "patch",
+            &id,
+            "--type=merge",
+            "-p",
+            &json!({"values": {"image": {"tag": tag}}}).to_string(),
+        ])?;
+        eventually(async || {
+            (rig.kubectl(&["get", &id, "-o=jsonpath={.values.image.tag}"])? == "1")
+                .then_some(())
+                .context("it stays")
+        })
+        .await?;
+    }
     rig.finish()
 }

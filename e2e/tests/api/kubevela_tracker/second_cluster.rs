@@ -197,7 +197,8 @@ async fn the_gateway_leads_there_and_the_hubs_404_for_it_is_not_believed() -> Re
 async fn without_kubevela_a_release_runs_and_deleting_the_tracker_crd_collects_nothing() -> Result<()> {
     let (mut rig, hub) = hub_and_edge("none").await?;
     let crds = std::process::Command::new(rig.subject.operator.binary()?).arg("crds").output()?.stdout;
-    in_second(&["apply", "--server-side", "--filename=-"], &String::from_utf8(crds)?)?;
+    let install = || in_second(&["apply", "--server-side", "--filename=-"], str::from_utf8(&crds)?);
+    install()?;
     rig.operator.set_variable("KUBECONFIG", second_kubeconfig()?);
     rig.operator.start(&[]).await?;
     eventually(async || hub.create(&managed(1, &[entry(&config("a", "1"))])).await).await?;
@@ -209,6 +210,14 @@ async fn without_kubevela_a_release_runs_and_deleting_the_tracker_crd_collects_n
     .await?;
     hub.reconcile(V1).await?;
     assert!(hub.message_for(V1, "DeletionBlocked").await?.contains("CRD is being deleted"));
+
+    // Forcing it through leaves the trackers in etcd, and they come back with the CRD.
+    let crd = "CustomResourceDefinition/resourcetrackers.core.oam.dev";
+    hub.edit(crd, json!({"metadata": {"finalizers": null}})).await?;
+    hub.wait_gone(crd).await?;
+    install()?;
+    eventually(async || hub.message_for(V1, "DeletionBlocked").await?.find("earlier CRD").context("not yet"))
+        .await?;
     assert_eq!(config_maps(&hub).await?, ["a"]);
     rig.finish()
 }

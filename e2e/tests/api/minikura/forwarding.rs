@@ -126,3 +126,18 @@ async fn an_offline_pod_stays_shut_in_without_its_proxy_and_until_its_successor_
     rig.wait_gone(POLICY).await?;
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn a_refused_spec_changes_nothing_for_the_other_kind() -> Result<()> {
+    let rig = running(&[server("lobby", json!({}))]).await?;
+    rig.create(&proxy("edge", json!({"forcedHosts": {"*.example.com": ["lobby"]}}))).await?;
+    rig.wait_for(PROXY, "InvalidSpec").await?;
+    rig.reconcile(SERVER).await?;
+    assert_eq!(rig.get("StatefulSet/minecraft-lobby").await?["metadata"]["generation"], 1);
+    rig.edit(SERVER, json!({"spec": {"listenPort": 25570, "storageSize": "5GB"}})).await?;
+    rig.edit(PROXY, json!({"spec": {"forcedHosts": null}})).await?;
+    rig.wait_for(PROXY, "Ready").await?;
+    shows(&rig, "ConfigMap/velocity-edge-config", "/data", "svc:25565", true).await?;
+    rig.finish()
+}

@@ -153,3 +153,22 @@ async fn replacing_the_object_loses_neither_a_request_nor_the_old_key() -> Resul
     assert_eq!(netbird(&rig).list("setup-keys").await?.len(), 0);
     rig.finish()
 }
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn an_overlap_that_is_under_way_can_be_cut_short() -> Result<()> {
+    let rig = empty().await?;
+    reach(&rig, &key(json!({})), "Ready").await?;
+    rig.annotate(KEY, "deckhand.dev/rotate-at", Some("now")).await?;
+    eventually(async || {
+        (netbird(&rig).list("setup-keys").await?.len() == 2).then_some(()).context("no overlap")
+    })
+    .await?;
+    rig.edit(KEY, json!({"spec": {"overlap": "0"}})).await?;
+    eventually(async || {
+        (netbird(&rig).list("setup-keys").await?.len() == 1).then_some(()).context("it goes on")
+    })
+    .await?;
+    the_only_key(&rig).await?;
+    rig.finish()
+}
