@@ -119,6 +119,10 @@ impl Proxy {
         self.board.lock().armed = Some((title.to_owned(), skip, fault));
     }
 
+    pub fn is_armed(&self) -> bool {
+        self.board.lock().armed.is_some()
+    }
+
     /// Returns whether the fault had struck.
     pub fn disarm(&self) -> bool {
         self.board.lock().armed.take().is_none()

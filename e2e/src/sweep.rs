@@ -106,9 +106,13 @@ async fn disturb(subject: &Subject, steps: &[Step], case: &Case, expected: &Snap
     let step = steps[case.step];
     step.begin(&rig).await?;
     let is_cut = |rig: &Rig| rig.operator.proxy.is_cut();
-    eventually(async || if is_cut(&rig) { Ok(()) } else { step.is_done(&rig).await }).await?;
+    eventually(async || {
+        // It may be made for a given object, after the subject's own is done.
+        ensure!(!case.must_strike || !rig.operator.proxy.is_armed(), "the write was never made");
+        if is_cut(&rig) { Ok(()) } else { step.is_done(&rig).await }
+    })
+    .await?;
     let struck = rig.operator.proxy.disarm();
-    ensure!(struck || !case.must_strike, "the write was never made");
     if struck && case.fault == Fault::CutAfter {
         eventually(async || is_cut(&rig).then_some(()).context("the write has not returned")).await?;
         rig.operator.start(&[]).await?;

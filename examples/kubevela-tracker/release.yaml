@@ -2,7 +2,7 @@
 apiVersion: core.oam.dev/v1beta1
 kind: ResourceTracker
 metadata:
-  name: deckhand-example-v1-default
+  name: deckhand-example.default.v1
   labels:
     app.oam.dev/name: deckhand-example
     app.oam.dev/namespace: default

@@ -19,7 +19,7 @@ use std::{process::ExitCode, time::Duration};
 const NAME: &str = "kubevela-tracker-operator";
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Trackers")]
+#[command(next_help_heading = "Trackers", args_conflicts_with_subcommands = true)]
 pub struct Settings {
     #[command(subcommand)]
     task: Option<cli::Task>,

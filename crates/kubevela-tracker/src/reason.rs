@@ -5,6 +5,7 @@ pub enum Reason {
     ApplicationUnreadable,
     Orphaned,
     LeftByEarlierApplication,
+    NotManaged,
     PlanChanged,
     NeedsApproval,
     SameGeneration,

@@ -6,7 +6,7 @@ use crate::{
     object::{Claim, Doubt, DoubtSort, Facts, Manifest, Presence},
     tracker::{
         Entry, Index, Key, Kind, Run, Tracker, Type,
-        key::{CRD, JOB},
+        key::{APPLICATION, CRD, JOB, NAMESPACE},
     },
 };
 use crd_types::kubevela::Role;
@@ -95,7 +95,17 @@ impl Source<'_> {
 
     pub async fn look(self, key: &Key, version: &str, manifest: Option<&Manifest>) -> Presence {
         match self {
-            Self::Cluster(reader, freshness) => reader.look(key, version, manifest, freshness).await,
+            Self::Cluster(reader, freshness) => {
+                let presence = reader.look(key, version, manifest, freshness).await;
+                // The Role that let us read it goes with its namespace.
+                let namespace = Key::new(Kind::of(&key.kind.cluster, NAMESPACE), "", &key.namespace);
+                let is_hidden =
+                    matches!(&presence, Presence::Unknown(doubt) if doubt.sort == DoubtSort::NotAllowed);
+                let is_gone = is_hidden
+                    && !key.kind.is(APPLICATION)
+                    && matches!(reader.look(&namespace, "v1", None, freshness).await, Presence::Absent);
+                if is_gone { Presence::Absent } else { presence }
+            }
             Self::Saved(objects) => match objects.get(key) {
                 Some(object) => Presence::Present(
                     Facts::read(key, object).into(),

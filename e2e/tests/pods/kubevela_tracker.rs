@@ -40,8 +40,8 @@ async fn a_release_is_installed_repaired_upgraded_and_removed() -> Result<()> {
         fs::write(folder.path().join("web.json"), web(greeting).to_string())?;
         world.shell(&format!(
             "{program} pack {} --name shop --namespace {namespace} --generation {generation} | kubectl apply --server-side -f -
-            kubectl wait --for=create trackerreport/shop-v{generation}-{namespace}
-            kubectl wait --for=condition=Ready trackerreport/shop-v{generation}-{namespace} --timeout=5m",
+            kubectl wait --for=create trackerreport/shop.{namespace}.v{generation}
+            kubectl wait --for=condition=Ready trackerreport/shop.{namespace}.v{generation} --timeout=5m",
             folder.path().display()
         ))
     };
@@ -64,11 +64,11 @@ async fn a_release_is_installed_repaired_upgraded_and_removed() -> Result<()> {
     eventually(async || greets("hello").await).await?;
 
     install(2, "welcome")?;
-    world.wait_gone(&format!("ResourceTracker/shop-v1-{namespace}")).await?;
+    world.wait_gone(&format!("ResourceTracker/shop.{namespace}.v1")).await?;
     assert!(world.find("ConfigMap/hello").await?.is_none());
     eventually(async || greets("welcome").await).await?;
     let shown =
-        world.shell(&format!("{program} inspect {namespace}/shop; {program} plan shop-v2-{namespace}"))?;
+        world.shell(&format!("{program} inspect {namespace}/shop; {program} plan shop.{namespace}.v2"))?;
     assert!(shown.contains("2 of 2 resources are healthy") && shown.contains("2 to delete"), "{shown}");
     world
         .metrics_of(NAME)
@@ -77,7 +77,7 @@ async fn a_release_is_installed_repaired_upgraded_and_removed() -> Result<()> {
         .context("it has no series")?;
     check_memory(&world, NAME).await?;
 
-    world.kubectl(&["delete", "rt", &format!("shop-v2-{namespace}")])?;
+    world.kubectl(&["delete", "rt", &format!("shop.{namespace}.v2")])?;
     assert!(
         world.find("Deployment/web").await?.is_none() && world.find("ConfigMap/welcome").await?.is_none()
     );

@@ -1,6 +1,6 @@
-//! Reads Kubernetes objects from YAML or JSON, as kubectl does.
+//! Reads Kubernetes objects from YAML or JSON in UTF-8, with the values that kubectl would see.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use std::{fs::File, io::Read, path::Path};
 
@@ -12,7 +12,7 @@ pub fn read(path: &Path) -> Result<Vec<Value>> {
         let input: Box<dyn Read> =
             if path == "-" { Box::new(std::io::stdin()) } else { Box::new(File::open(path)?) };
         let text = std::io::read_to_string(input.take(FILE_LIMIT + 1))?;
-        anyhow::ensure!(text.len() as u64 <= FILE_LIMIT, "it is larger than 256 MiB");
+        ensure!(text.len() as u64 <= FILE_LIMIT, "it is larger than 256 MiB");
         parse(&text)
     };
     objects().with_context(|| format!("could not read {}", path.display()))
@@ -36,13 +36,13 @@ pub fn parse(text: &str) -> Result<Vec<Value>> {
             _ => objects.push(document),
         }
     }
-    let is_complete = |object: &Value| {
-        [&object["apiVersion"], &object["kind"], &object["metadata"]["name"]].iter().all(|it| it.is_string())
-    };
-    match objects.iter().position(|object| !is_complete(object)) {
-        Some(place) => bail!("object {} lacks an apiVersion, a kind or a metadata.name", place + 1),
-        None => Ok(objects),
+    for (place, object) in objects.iter().enumerate() {
+        for field in ["/apiVersion", "/kind", "/metadata/name"] {
+            let name = field[1..].replace('/', ".");
+            ensure!(object.pointer(field).is_some_and(Value::is_string), "object {} lacks {name}", place + 1);
+        }
     }
+    Ok(objects)
 }
 
 /// Of an object that [`parse`] has returned.

@@ -74,7 +74,8 @@ pub fn run(options: &Options) -> Result<String> {
             spec.compression = compressed("gzip", encoder.finish()?);
         }
     }
-    let mut tracker = json!(ResourceTracker::new(&format!("{name}-v{generation}-{namespace}"), spec));
+    // As a namespace has no dots, neither KubeVela nor another release can come to this name.
+    let mut tracker = json!(ResourceTracker::new(&format!("{name}.{namespace}.v{generation}"), spec));
     tracker["metadata"]["labels"] =
         json!({names::APP_NAME: name, names::APP_NAMESPACE: namespace, names::MANAGED: "true"});
     // Each release has a new name. A GitOps tool that pruned the old one would uninstall before the new one is healthy.
@@ -130,6 +131,13 @@ fn entries(manifests: &[(PathBuf, Value)], namespace: &str) -> Result<Vec<Manage
         }
         if let Some(flaw) = key.flaw() {
             bail!("{key} in {}: {flaw}", file.display());
+        }
+        let hooks = manifest["metadata"]["annotations"]["helm.sh/hook"].as_str().unwrap_or_default();
+        if !hooks.is_empty() && !["install", "upgrade"].iter().any(|event| hooks.contains(event)) {
+            bail!(
+                "{key} in {} is a Helm hook that would run at once; use `helm template --no-hooks`",
+                file.display()
+            );
         }
         if let Some(first) = seen.insert(key.clone(), file) {
             bail!("{key} is in both {} and {}", first.display(), file.display());

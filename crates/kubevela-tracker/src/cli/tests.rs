@@ -71,7 +71,7 @@ async fn manifests_are_packed_as_kubectl_reads_them_however_they_were_saved() {
         let saved =
             folder(&[("t", &run(&format!("{line} --compression {codec}"), clean.path()).await.unwrap())]);
         let tree = run("inspect -f DIR/t", saved.path()).await.unwrap();
-        assert!(tree.contains("shop-v2-demo (Current, managed)") && tree.contains("Pod demo/a"), "{tree}");
+        assert!(tree.contains("shop.demo.v2 (Current, managed)") && tree.contains("Pod demo/a"), "{tree}");
     }
 }
 
@@ -81,6 +81,10 @@ async fn what_cannot_be_packed_is_refused_with_the_file_and_no_value() {
         (&[("a.yaml", POD), ("b.yaml", POD)][..], "Pod default/a is in both"),
         (&[("values.yaml", "password: private")], "values.yaml: object 1 lacks"),
         (&[("a.yaml", "a: [private")], "a.yaml"),
+        (
+            &[("a.yaml", &POD.replace("{name: a}", "{name: a, annotations: {helm.sh/hook: pre-delete}}"))],
+            "a Helm hook",
+        ),
         (&[("a.txt", POD)], "there is no manifest"),
     ] {
         let error = run("pack DIR --name a --generation 1", folder(files).path()).await.unwrap_err();

@@ -90,7 +90,9 @@ impl Object<'_> {
             done if done < wanted => {
                 Health::Progressing(format!("{done} of {wanted} pods are up to date and ready"))
             }
-            _ if self.count(all) > wanted => waits("old pods are still stopping"),
+            _ if self.count(all) > wanted => {
+                waits("new pods are not ready, or old ones have not stopped; see its pods")
+            }
             _ => Health::Healthy,
         }
     }

@@ -103,7 +103,7 @@ impl Manifest {
             None => metadata["annotations"][names::MARK] = json!(tracker.mark(key)),
         }
         let by = if tracker.type_ == Type::Root { BY_ROOT } else { "" };
-        self.applied = Some(format!("{by}{}", digest(&(&self.body, self.wants_sharing))));
+        self.applied = Some(format!("{by}{}", digest(&(&self.body, self.wants_sharing, &self.ignored))));
     }
 
     pub fn body(&self) -> &Value {

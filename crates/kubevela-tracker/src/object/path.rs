@@ -23,7 +23,7 @@ impl Path {
                 None => {
                     let rest = rest.strip_prefix('.').unwrap_or(rest);
                     let (step, after) = rest.split_at(rest.find(['.', '[']).unwrap_or(rest.len()));
-                    (!step.contains([']', ' '])).then_some((step, after))?
+                    (!step.contains([']', ' ', '/'])).then_some((step, after))?
                 }
             };
             steps.push(Some(step).filter(|step| !step.is_empty())?.to_owned());

@@ -87,7 +87,9 @@ fn a_manifest_must_be_of_its_entry_and_in_shape() {
         assert!(manifest("A", &object("A", fields.clone()), None).is_err(), "{fields}");
     }
     assert!(manifest("A", &json!([]), None).is_err());
-    assert!(manifest("A", &object("A", json!({})), Some("spec[0")).is_err());
+    for ignored in ["spec[0", "/spec/replicas"] {
+        assert!(manifest("A", &object("A", json!({})), Some(ignored)).is_err());
+    }
 }
 
 #[test]

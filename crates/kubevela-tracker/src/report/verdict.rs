@@ -57,6 +57,16 @@ impl Findings<'_> {
             ),
             _ if let Some(veto) = &standing.veto => Err(Problem::waiting(Reason::DeletionBlocked, veto)),
             _ if is_collecting || tracker.orders.is_terminating => going(blockers),
+            Owner::Lives(_) if tracker.orders.is_managed => {
+                let message = format!(
+                    "It is labelled as managed, but is not run while the Application {application} lives. Use another name, or remove the label."
+                );
+                Err(Problem::stalled(Reason::NotManaged, message))
+            }
+            _ if standing.is_managed() && !self.may_act => Err(Problem::stalled(
+                Reason::NotManaged,
+                "It is labelled as managed, but the operator only observes. Set the chart's mode to manage.",
+            )),
             _ if standing.role == Role::History && standing.is_managed() => {
                 let message =
                     "A later release has the say. This one is collected once that is managed and healthy.";

@@ -18,7 +18,7 @@ async fn nothing_is_written_while_the_application_lives_or_cannot_be_read() -> R
     }
     rig.reconcile(V1).await?;
     assert!(
-        report(&rig, V1).await?["conditions"].to_string().contains("has no effect: its Application lives")
+        rig.wait_for(V1, "NotManaged").await?.to_string().contains("has no effect: its Application lives")
     );
     for id in ["Application/shop", V1] {
         rig.delete(id).await?;
@@ -165,5 +165,18 @@ async fn a_release_can_go_on_without_kubevela_and_drop_what_kubevela_wrote() -> 
     rig.wait_gone(V1).await?;
     let found = rig.get("ConfigMap/a").await?;
     assert_eq!((&found["data"], &found["metadata"]["uid"]), (&json!({"a": "2", "by-hand": "1"}), &uid));
+    rig.finish()
+}
+
+#[tokio::test]
+#[ignore = "needs a cluster: run `cargo xtask test`"]
+async fn what_may_not_be_read_is_gone_once_its_namespace_is() -> Result<()> {
+    let (rig, inner) = (start(manage_mode()).await?, format!("{HERE}-inner"));
+    let secret = entry_with(&object("v1", "Secret", "key", json!({})), json!({"namespace": inner}));
+    create_all(&rig, &[object("v1", "Namespace", &inner, json!({})), kubevelas(1, &[secret])]).await?;
+    approve(&rig, V1, "collect", &plan(&rig, V1, json!({"key": "Unknown"})).await?).await?;
+    rig.wait_for(V1, "ResourceUnknown").await?;
+    rig.delete(&format!("Namespace/{inner}")).await?;
+    rig.wait_gone(V1).await?;
     rig.finish()
 }

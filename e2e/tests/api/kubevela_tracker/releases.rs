@@ -76,6 +76,12 @@ async fn autoscaled_replicas_and_ignored_paths_outlast_repairs_and_upgrades() ->
     becomes(&rig, "ConfigMap/a", "/data", json!({"a": "mine", "b": "2"})).await?;
     rig.delete("HorizontalPodAutoscaler/web").await?;
     becomes(&rig, "Deployment/web", "/spec/replicas", json!(0)).await?;
+    rig.annotate(V2, "deckhand.dev/ignore-paths", Some("data.b")).await?;
+    rig.reconcile(V2).await?;
+    rig.edit("ConfigMap/a", json!({"data": {"b": "mine"}})).await?;
+    rig.reconcile(V2).await?;
+    rig.annotate(V2, "deckhand.dev/ignore-paths", None).await?;
+    becomes(&rig, "ConfigMap/a", "/data", json!({"a": "mine", "b": "2"})).await?;
     rig.finish()
 }
 
