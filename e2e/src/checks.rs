@@ -32,10 +32,15 @@ macro_rules! shared_checks {
 
 pub use crate::sweep::run as the_fault_sweep_passes;
 
+async fn at_rest(subject: &Subject) -> Result<Rig> {
+    let rig = Rig::settled(subject).await?;
+    rig.catch_up().await.map(|()| rig)
+}
+
 async fn created_afresh(subject: &Subject, spec: &Value) -> Result<Snapshot> {
     let mut subject = subject.clone();
     subject.object["spec"] = spec.clone();
-    let rig = Rig::settled(&subject).await?;
+    let rig = at_rest(&subject).await?;
     let snapshot = Snapshot::take(&rig).await?;
     rig.finish().map(|()| snapshot)
 }
@@ -52,7 +57,7 @@ async fn uids(rig: &Rig) -> Result<BTreeMap<String, Value>> {
 }
 
 pub async fn edited_equals_created(subject: &Subject) -> Result<()> {
-    let rig = Rig::settled(subject).await?;
+    let rig = at_rest(subject).await?;
     let (original, edited) =
         (Snapshot::take(&rig).await?, created_afresh(subject, &subject.edited_spec).await?);
     for (spec, expected) in [(&subject.edited_spec, &edited), (&subject.object["spec"], &original)] {
@@ -63,7 +68,7 @@ pub async fn edited_equals_created(subject: &Subject) -> Result<()> {
 }
 
 pub async fn a_bad_edit_then_its_revert_recovers(subject: &Subject) -> Result<()> {
-    let rig = Rig::settled(subject).await?;
+    let rig = at_rest(subject).await?;
     let before = Snapshot::take(&rig).await?;
     rig.operator.proxy.take_log();
     rig.set_spec(&rig.id, &subject.invalid_spec).await?;
@@ -84,7 +89,7 @@ pub async fn a_bad_edit_then_its_revert_recovers(subject: &Subject) -> Result<()
 }
 
 pub async fn children_are_repaired(subject: &Subject) -> Result<()> {
-    let rig = Rig::settled(subject).await?;
+    let rig = at_rest(subject).await?;
     let intact = Snapshot::take(&rig).await?;
     for (id, child) in children(&rig).await? {
         let no_labels: Value = child["metadata"]["labels"]
@@ -133,7 +138,7 @@ fn damage(child: &Value) -> Vec<Value> {
 }
 
 pub async fn converged_is_silent(subject: &Subject) -> Result<()> {
-    let mut rig = Rig::settled(subject).await?;
+    let mut rig = at_rest(subject).await?;
     // Its last Event follows the status, so let it finish that.
     rig.operator.terminate()?;
     rig.operator.exit().await?;
@@ -167,7 +172,7 @@ pub async fn upstreams_objects_are_adopted(subject: &Subject) -> Result<()> {
 
 /// As a backup tool restores them: new UIDs, no status, no owner references.
 pub async fn restored_objects_find_their_data(subject: &Subject) -> Result<()> {
-    let mut rig = Rig::settled(subject).await?;
+    let mut rig = at_rest(subject).await?;
     rig.operator.kill().await?;
     let (expected, backup) = (Snapshot::take(&rig).await?, objects(&rig).await?);
     for id in backup.keys() {
@@ -197,7 +202,7 @@ pub async fn restored_objects_find_their_data(subject: &Subject) -> Result<()> {
 }
 
 pub async fn strangers_objects_are_left_alone(subject: &Subject) -> Result<()> {
-    let model = Rig::settled(subject).await?;
+    let model = at_rest(subject).await?;
     let (expected, children) = (Snapshot::take(&model).await?, children(&model).await?);
     model.finish()?;
     for (id, mut stranger) in children {
@@ -220,7 +225,7 @@ pub async fn strangers_objects_are_left_alone(subject: &Subject) -> Result<()> {
 }
 
 pub async fn deleting_the_namespace_finishes(subject: &Subject) -> Result<()> {
-    let rig = Rig::settled(subject).await?;
+    let rig = at_rest(subject).await?;
     // A namespace's deletion would take the operator's Role with it, which a real install keeps elsewhere.
     let binding = rig.list("RoleBinding").await?.into_iter().chain(rig.list("Role").await?);
     let rights: Vec<_> = binding.map(|object| id_of(&object["kind"], &object["metadata"]["name"])).collect();
@@ -259,7 +264,7 @@ pub async fn deleting_the_namespace_finishes(subject: &Subject) -> Result<()> {
 }
 
 pub async fn credentials_appear_in_no_output(subject: &Subject) -> Result<()> {
-    let rig = Rig::settled(subject).await?;
+    let rig = at_rest(subject).await?;
     let planted = json!([subject.object, subject.given, subject.operator.env]).to_string();
     ensure!(
         subject.credentials.iter().take(1).all(|credential| planted.contains(credential)),

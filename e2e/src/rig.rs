@@ -103,6 +103,14 @@ impl Rig {
         self.wait_for(&self.id, self.subject.settled).await.map(drop)
     }
 
+    /// The given objects may follow the subject's own, as a proxy follows its servers.
+    pub(crate) async fn catch_up(&self) -> Result<()> {
+        for id in self.subject.reconciled_given() {
+            self.reconcile(&id).await?;
+        }
+        Ok(())
+    }
+
     /// Waits until all is as in `expected`, and checks that a further pass leaves it so.
     pub(crate) async fn converge_to(&self, expected: &Snapshot) -> Result<()> {
         within(self.subject.patience, async || Snapshot::take(self).await?.must_equal(expected)).await?;

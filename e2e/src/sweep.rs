@@ -41,10 +41,9 @@ async fn undisturbed(subject: &Subject, all: &[Step]) -> Result<Vec<(Vec<String>
         let mut writes = rig.operator.proxy.take_writes();
         writes.retain(|write| !write.ends_with("/events"));
         // A pass that is still under way must not count towards the next step.
-        for id in subject.reconciled_given().chain([rig.id.clone()]) {
-            if rig.find(&id).await?.is_some() {
-                rig.reconcile(&id).await?;
-            }
+        rig.catch_up().await?;
+        if rig.find(&rig.id).await?.is_some() {
+            rig.reconcile(&rig.id).await?;
         }
         rig.operator.proxy.take_log();
         // Such a pass may also have put back a child, which the garbage collector then takes again.

@@ -73,7 +73,7 @@ async fn a_widened_policy_is_narrowed_again_and_half_an_edit_is_not_applied() ->
 
     rig.edit(POLICY, json!({"spec": {"sources": [{"name": "All"}], "destinations": [{"name": "misspelt"}]}}))
         .await?;
-    assert!(rig.message_for(POLICY, "NotInNetBird").await?.contains("stays in force"));
+    assert!(rig.message_for(POLICY, "NotInNetBird").await?.contains("The policy that is in NetBird stays"));
     assert_eq!(rig.outside_state().await?, before);
     rig.finish()
 }
