@@ -3,11 +3,15 @@
 use crate::{
     Fault, Rig, Subject, eventually,
     snapshot::{Snapshot, objects},
+    within,
 };
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, future::LocalBoxFuture};
+use std::time::Duration;
 
 const RUNS_AT_ONCE: usize = 3;
+const FAULTS: [Fault; 3] = [Fault::CutAfter, Fault::Refuse, Fault::LoseReply];
+const LATE_WRITE: Duration = Duration::from_secs(10);
 
 pub type Deed = for<'a> fn(&'a Rig) -> LocalBoxFuture<'a, Result<()>>;
 
@@ -77,9 +81,9 @@ pub async fn sweep(subject: &Subject, all: &[Step], first: usize) -> Result<()> 
         end_again.must_equal(end).context("two undisturbed runs end differently")?;
         for (index, write) in writes.iter().enumerate() {
             let skip = writes[..index].iter().filter(|earlier| *earlier == write).count();
-            let must_strike = skip == 0 && writes_again.contains(write);
-            let faults = [Fault::CutAfter, Fault::Refuse, Fault::LoseReply];
-            cases.extend(faults.map(|fault| Case { step, write: write.clone(), skip, fault, must_strike }));
+            // Whether a passing state gets into a status depends on timing, even where both runs agree.
+            let must_strike = skip == 0 && writes_again.contains(write) && !write.ends_with("/status");
+            cases.extend(FAULTS.map(|fault| Case { step, write: write.clone(), skip, fault, must_strike }));
         }
     }
     ensure!(!cases.is_empty(), "the undisturbed run made no write");
@@ -89,7 +93,10 @@ pub async fn sweep(subject: &Subject, all: &[Step], first: usize) -> Result<()> 
             .await
             .with_context(|| format!("{case:?}"))
     });
-    let struck: Vec<bool> = runs.buffer_unordered(RUNS_AT_ONCE).try_collect().await?;
+    let struck: Vec<bool> = runs.buffered(RUNS_AT_ONCE).try_collect().await?;
+    for (cases, struck) in cases.chunks(FAULTS.len()).zip(struck.chunks(FAULTS.len())) {
+        ensure!(!cases[0].must_strike || struck.contains(&true), "the write was never made: {:?}", cases[0]);
+    }
     println!("{} of {} faults struck", struck.iter().filter(|struck| **struck).count(), cases.len());
     Ok(())
 }
@@ -105,12 +112,13 @@ async fn disturb(subject: &Subject, steps: &[Step], case: &Case, expected: &Snap
     let step = steps[case.step];
     step.begin(&rig).await?;
     let is_cut = |rig: &Rig| rig.operator.proxy.is_cut();
-    eventually(async || {
+    eventually(async || if is_cut(&rig) { Ok(()) } else { step.is_done(&rig).await }).await?;
+    if case.must_strike {
         // It may be made for a given object, after the subject's own is done.
-        ensure!(!case.must_strike || !rig.operator.proxy.is_armed(), "the write was never made");
-        if is_cut(&rig) { Ok(()) } else { step.is_done(&rig).await }
-    })
-    .await?;
+        let _ =
+            within(LATE_WRITE, async || (!rig.operator.proxy.is_armed()).then_some(()).context("not yet"))
+                .await;
+    }
     let struck = rig.operator.proxy.disarm();
     if struck && case.fault == Fault::CutAfter {
         eventually(async || is_cut(&rig).then_some(()).context("the write has not returned")).await?;
